@@ -1,0 +1,1 @@
+"""Reading a message and writing its headers. Pure: no I/O."""

@@ -1,0 +1,48 @@
+"""What the filter concludes about a message, and the headers that say so."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from milter import __version__
+
+THRESHOLD = 5.0  # in points, as Sieve rules and spamd clients expect
+MAX_STARS = 50
+
+Kind = Literal["spam", "ham", "unsure", "untrained", "unscored"]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    kind: Kind
+    score: float  # calibrated log-odds, shifted so that the threshold is at THRESHOLD
+    probability: float
+
+    @property
+    def is_spam(self) -> bool:
+        return self.kind == "spam"
+
+    @property
+    def shown_score(self) -> float:
+        """The score to one decimal. Exim and Sieve compare this figure, so only spam reaches the threshold."""
+        if self.kind == "untrained":
+            return 0.0
+        rounded = round(self.score, 1) + 0.0  # adding zero turns -0.0 into 0.0
+        return rounded if self.is_spam else min(rounded, THRESHOLD - 0.1)
+
+    def headers(self) -> list[tuple[str, str]]:
+        """Our headers, from the top down. None is long enough to need folding."""
+        score = self.shown_score
+        status = (
+            f"{'Yes' if self.is_spam else 'No'}, score={score:.1f} required={THRESHOLD}"
+            f" probability={self.probability:.4f} version={__version__}"
+        )
+        return [
+            ("X-Spam-Status", status),
+            *([("X-Spam-Flag", "YES")] if self.is_spam else []),
+            ("X-Spam-Score", f"{score:.1f}"),
+            ("X-Spam-Level", "*" * min(int(score), MAX_STARS)),
+            ("X-Spam-Verdict", self.kind),
+        ]
+
+
+UNSCORED = Verdict("unscored", 0.0, 0.5)
