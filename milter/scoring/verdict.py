@@ -23,7 +23,7 @@ class Verdict:
 
     @property
     def shown_score(self) -> float:
-        """The score to one decimal. Exim and Sieve compare this figure, so only spam reaches the threshold."""
+        """The score to one decimal. Exim and Sieve compare this, so only spam reaches the threshold."""
         if self.kind == "untrained":
             return 0.0
         rounded = round(self.score, 1) + 0.0  # adding zero turns -0.0 into 0.0
