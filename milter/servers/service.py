@@ -1,0 +1,170 @@
+"""What every connection is given: the settings, verdicts, the limits and an orderly end.
+
+A protocol calls `Service.open` when a client connects and `Session.close` when it has gone. A limit
+raises `Refused`, which the protocol puts in its own words. Nothing here waits, so no two connections
+can wait for each other.
+"""
+
+import asyncio
+import ipaddress
+import logging
+import time
+from collections.abc import Callable
+
+from milter.config import Settings
+from milter.errors import printable
+from milter.scoring.judge import judge
+from milter.scoring.model import Model
+from milter.scoring.verdict import Verdict
+from milter.servers.tally import Tally
+
+log = logging.getLogger("nbmilter")
+
+# A message this small is taken however full the memory is, so large ones cannot starve ordinary mail.
+SMALL_MESSAGE = 64 * 1024
+
+
+class Refused(Exception):
+    """A limit was reached, and the client should try later. The text is one ASCII line for the client."""
+
+
+class TooLarge(Refused):
+    """The message is over the size limit, so trying later will not help."""
+
+
+class Service:
+    """One worker's state. The daemon replaces `settings` on a reload and `model` after training."""
+
+    def __init__(self, settings: Settings, model: Model | None = None, tally: Tally | None = None) -> None:
+        self.settings = settings
+        self.model = model
+        self.tally = tally or Tally()
+        self.sessions: set[Session] = set()
+        self.draining = False
+
+    def open(
+        self, interface: str, transport: asyncio.BaseTransport, hang_up: Callable[[str], None]
+    ) -> "Session":
+        """Admit a client of the listener named `interface`, or raise `Refused`.
+
+        `hang_up(reason)` must say goodbye and close the transport. It is called once at most: when the
+        client has been idle too long, or between messages when the daemon is stopping.
+        """
+        session = Session(self, interface, hang_up)
+        if not self.allows(interface, peer := transport.get_extra_info("peername")):
+            raise session.refusal(Refused(f"client {peer[0]} is not in the allow list"))
+        if self.tally.total("connections") >= self.settings.limits.connections:
+            raise session.refusal(Refused("too many connections, try again later"))
+        self.tally.add("connections")
+        self.sessions.add(session)
+        return session
+
+    def allows(self, interface: str, peer: object) -> bool:
+        """This machine may always connect; others must be in the listener's `allow`."""
+        if not isinstance(peer, tuple) or peer[0] == "127.0.0.1":
+            return True
+        client = ipaddress.ip_address(peer[0])
+        client = getattr(client, "ipv4_mapped", None) or client
+        listener = self.settings.listeners.get(interface)
+        networks = (ipaddress.ip_network(text, strict=False) for text in (listener.allow if listener else ()))
+        return client.is_loopback or any(client in network for network in networks)
+
+    def sweep(self) -> None:
+        """Hang up on idle clients and, when draining, on all that have no message in hand."""
+        oldest = time.monotonic() - self.settings.limits.idle_seconds
+        for session in list(self.sessions):
+            if session.active_at < oldest:
+                session.end("idle for too long")
+            elif self.draining and not session.busy:
+                session.end("shutting down, try again later")
+
+
+class Session:
+    """One client's share of the service."""
+
+    def __init__(self, service: Service, interface: str, hang_up: Callable[[str], None]) -> None:
+        self.service = service
+        self.interface = interface
+        self.settings = service.settings  # a reload takes effect between messages
+        self.active_at = time.monotonic()
+        self.busy = False
+        self._held = 0
+        self._hang_up = hang_up
+
+    def touch(self) -> None:
+        """The client, or the next hop on its behalf, did something: start the idle time afresh."""
+        self.active_at = time.monotonic()
+
+    def hold(self, size: int = 0) -> None:
+        """A message is in hand, and is now `size` bytes long. A stop waits until `release`.
+
+        After `Refused`, drop what was read: its memory is counted as free, so that others can finish.
+        """
+        self.busy = True
+        limits, tally = self.settings.limits, self.service.tally
+        if size > limits.message_bytes:
+            refusal: Refused = TooLarge(f"message is over the size limit of {limits.message_bytes} bytes")
+        elif size > SMALL_MESSAGE and tally.total("bytes") + size - self._held > limits.memory_bytes:
+            refusal = Refused("too much mail in memory, try again later")
+        else:
+            return self._count(size if size > SMALL_MESSAGE else 0)
+        self._count(0)
+        raise self.refusal(refusal)
+
+    def release(self) -> None:
+        """The message has been answered or given up."""
+        self._count(0)
+        self.busy = False
+        if getattr(self.service.settings, self.interface):  # else a reload took the listener away
+            self.settings = self.service.settings
+        if self.service.draining:
+            asyncio.get_running_loop().call_soon(self.service.sweep)
+
+    def judge(self, raw: bytes | bytearray, recipient: str = "", queue_id: str = "") -> Verdict:
+        """The verdict, personal if there is a recipient. It is logged and counted. Never raises."""
+        started = time.perf_counter()
+        verdict = judge(self.service.model, raw, self.settings, recipient)
+        seconds = time.perf_counter() - started
+        if self.settings.metrics:
+            self.service.tally.add_verdict(self.interface, verdict.kind, seconds)
+        log.info(
+            "%s: interface=%s verdict=%s score=%.1f size=%d time=%.1fms",
+            printable(queue_id[:64]) or "NOQUEUE",
+            self.interface,
+            verdict.kind,
+            verdict.shown_score,
+            len(raw),
+            seconds * 1000,
+        )
+        return verdict
+
+    def relay_failed(self, reason: str) -> None:
+        """Log and count that the next hop could not be reached, or broke off."""
+        self.service.tally.add((self.interface, "relay failure"))
+        log.warning("%s: relay failed: %s", self.interface, printable(reason))
+
+    def refusal(self, refused: Refused) -> Refused:
+        """Log and count a refusal, and hand it back to be raised."""
+        self.service.tally.add((self.interface, "refusal"))
+        log.warning("%s: refused: %s", self.interface, refused)
+        return refused
+
+    def end(self, reason: str) -> None:
+        self.close()
+        self._hang_up(reason)
+
+    def close(self) -> None:
+        """The connection is gone. Calling it again does nothing."""
+        self._count(0)
+        if self in self.service.sessions:
+            self.service.sessions.remove(self)
+            self.service.tally.add("connections", -1)
+
+    def _count(self, size: int) -> None:
+        if size != self._held:
+            self.service.tally.add("bytes", size - self._held)
+            self._held = size
+
+
+# Makes the protocol for one connection to a listener.
+Factory = Callable[[Service], asyncio.BaseProtocol]
