@@ -1,0 +1,18 @@
+"""What learning one message did, kept so that it can be taken back and calibrated on."""
+
+from typing import NamedTuple
+
+import msgspec
+
+
+class Lesson(NamedTuple):
+    spam: bool
+    score: float | None  # before it was learnt; None if that says nothing about new mail
+    weights: tuple[int, ...]  # what was added to the counts, a field each
+
+    def pack(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    @staticmethod
+    def unpack(blob: bytes) -> "Lesson":
+        return msgspec.msgpack.decode(blob, type=Lesson)
