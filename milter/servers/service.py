@@ -11,7 +11,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from milter.config import Settings
+from milter.config import Settings, Sources
 from milter.errors import printable
 from milter.scoring.judge import judge
 from milter.scoring.model import Model
@@ -35,12 +35,20 @@ class TooLarge(Refused):
 class Service:
     """One worker's state. The daemon replaces `settings` on a reload and `model` after training."""
 
-    def __init__(self, settings: Settings, model: Model | None = None, tally: Tally | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        model: Model | None = None,
+        tally: Tally | None = None,
+        sources: Sources | None = None,
+    ) -> None:
         self.settings = settings
+        self.sources = sources or Sources()
         self.model = model
         self.tally = tally or Tally()
         self.sessions: set[Session] = set()
         self.draining = False
+        self.one_trainer = asyncio.Lock()  # held around a subprocess that learns, which is large
 
     def open(
         self, interface: str, transport: asyncio.BaseTransport, hang_up: Callable[[str], None]
@@ -89,6 +97,7 @@ class Session:
         self.active_at = time.monotonic()
         self.busy = False
         self._held = 0
+        self._seconds = 0.0
         self._hang_up = hang_up
 
     def touch(self) -> None:
@@ -120,23 +129,24 @@ class Session:
         if self.service.draining:
             asyncio.get_running_loop().call_soon(self.service.sweep)
 
-    def judge(self, raw: bytes | bytearray, recipient: str = "", queue_id: str = "") -> Verdict:
-        """The verdict, personal if there is a recipient. It is logged and counted. Never raises."""
+    def score(self, raw: bytes | bytearray, recipient: str = "") -> Verdict:
+        """The verdict, personal if there is a recipient. Never raises."""
         started = time.perf_counter()
         verdict = judge(self.service.model, raw, self.settings, recipient)
         seconds = time.perf_counter() - started
+        self._seconds += seconds
         if self.settings.metrics:
             self.service.tally.add_verdict(self.interface, verdict.kind, seconds)
-        log.info(
-            "%s: interface=%s verdict=%s score=%.1f size=%d time=%.1fms",
-            printable(queue_id[:64]) or "NOQUEUE",
-            self.interface,
-            verdict.kind,
-            verdict.shown_score,
-            len(raw),
-            seconds * 1000,
-        )
         return verdict
+
+    def report(self, verdict: Verdict, size: int, queue_id: str = "", outcome: str = "") -> None:
+        """The message's one log line. Its time is that spent scoring since the last line."""
+        line = (
+            f"{queue_id[:64] or 'NOQUEUE'}: interface={self.interface} verdict={verdict.kind}"
+            f" score={verdict.shown_score} size={size} time={self._seconds * 1000:.1f}ms {outcome}"
+        )
+        self._seconds = 0.0
+        log.info(printable(line.rstrip()))
 
     def relay_failed(self, reason: str) -> None:
         """Log and count that the next hop could not be reached, or broke off."""

@@ -6,6 +6,7 @@ for a dying worker to leave shut, and its replacement carries on its totals.
 
 import mmap
 from bisect import bisect_left
+from collections.abc import Sequence
 from itertools import product
 from typing import get_args
 
@@ -15,9 +16,9 @@ INTERFACES = ("smtp", "lmtp", "milter", "spamd")
 BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, float("inf"))  # seconds
 
 Key = str | tuple[str, str] | float
+_PRESENT = ("connections", "bytes", "heartbeat")
 _KEYS: tuple[Key, ...] = (
-    "connections",
-    "bytes",
+    *_PRESENT,
     "seconds",
     *BUCKETS,
     *product(INTERFACES, (*get_args(Kind), "relay failure", "refusal")),
@@ -33,8 +34,11 @@ class Tally:
     def take_row(self, worker: int) -> None:
         """Write as this worker from now on. What an earlier holder of the row held died with it."""
         self._row = worker * len(_KEYS)
-        for key in ("connections", "bytes"):
-            self._cells[self._row + _COLUMN[key]] = 0
+        for key in _PRESENT:
+            self.put(key, 0)
+
+    def put(self, key: Key, value: float) -> None:
+        self._cells[self._row + _COLUMN[key]] = value
 
     def add(self, key: Key, amount: float = 1) -> None:
         self._cells[self._row + _COLUMN[key]] += amount
@@ -44,6 +48,8 @@ class Tally:
         self.add("seconds", seconds)
         self.add(BUCKETS[bisect_left(BUCKETS, seconds)])
 
+    def by_worker(self, key: Key) -> Sequence[float]:
+        return self._cells[_COLUMN[key] :: len(_KEYS)]
+
     def total(self, key: Key) -> float:
-        """The sum over all workers."""
-        return sum(self._cells[_COLUMN[key] :: len(_KEYS)])
+        return sum(self.by_worker(key))

@@ -1,0 +1,44 @@
+"""What the milter's and spamd's connections have in common: a session, and flow control."""
+
+import asyncio
+from typing import ClassVar, cast
+
+from milter.servers.service import Refused, Service, Session
+
+
+class Connection(asyncio.Protocol):
+    interface: ClassVar[str]
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.session: Session | None = None  # stays None for a client that is refused
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        try:
+            self.session = self.service.open(self.interface, transport, self.hang_up)
+        except Refused as refused:
+            self.hang_up(str(refused))
+        else:
+            self.start(self.session)
+
+    def start(self, session: Session) -> None:
+        """The client has been admitted."""
+
+    def hang_up(self, reason: str) -> None:
+        """End the connection, even if the client does not read."""
+        if self.transport.get_write_buffer_size():
+            self.transport.abort()
+        else:
+            self.transport.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.session:
+            self.session.close()
+
+    def pause_writing(self) -> None:
+        """A client that does not read our replies must not make them pile up."""
+        self.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self.transport.resume_reading()

@@ -1,0 +1,208 @@
+"""The milter's side of one connection: bytes in, bytes out, no sockets.
+
+The message is put together again, so that it is scored just as the other interfaces score it. Only the
+end of a message is answered, if the mail server allows that. Nonsense raises `ProtocolError`.
+"""
+
+from collections import Counter
+
+from milter.message.tagging import is_spam_header, tagged_subject
+from milter.scoring.verdict import Verdict
+from milter.servers.milter import wire
+from milter.servers.milter.wire import ProtocolError
+from milter.servers.service import Refused, Session, TooLarge
+
+MAX_SPAM_HEADERS = 1000  # each costs the mail server a search through the header
+
+
+class Conversation:
+    def __init__(self, session: Session) -> None:
+        self.over = False
+        self._session = session
+        self._unread = bytearray()
+        self._needed = 0  # bytes, before the unread packet is whole
+        self._answered: set[int] | None = None  # the steps that need a reply; None until negotiated
+        self._space = b""  # after a header's colon, if the mail server leaves that to us
+        self._client = (b"unknown", b"")
+        self._helo = b"unknown"
+        self._reset()
+
+    def _reset(self) -> None:
+        self._macros: dict[bytes, bytes] = {}
+        self._recipient: str | None = None  # "" once there are several users
+        self._raw = bytearray()
+        self._in_body = False
+        self._spam_headers: list[bytes] = []
+        self._subject: bytes | None = None
+        self._answer = b""  # set when the message's fate is known early; the rest of it is then dropped
+
+    def receive(self, data: bytes) -> bytes:
+        """The replies to the packets that `data` completes."""
+        self._session.touch()
+        if self._unread:
+            self._unread += data
+            if len(self._unread) < self._needed:
+                return b""
+            data = bytes(self._unread)
+        replies, start, size = [], 0, len(data)
+        self._needed = wire.PREFIX.size
+        while size - start >= wire.PREFIX.size and not self.over:
+            length, letter = wire.PREFIX.unpack_from(data, start)
+            if not 0 < length <= wire.MAX_PACKET:
+                raise ProtocolError(f"a packet claims {length} bytes, so this is not the milter protocol")
+            end = start + 4 + length
+            if end > size:
+                self._needed = end - start
+                break
+            if reply := self._step(letter, data[start + 5 : end]):
+                replies.append(reply)
+            start = end
+        self._unread[:] = data[start:]
+        if self._raw:
+            self._hold()
+        return b"".join(replies)
+
+    def _step(self, letter: int, data: bytes) -> bytes | None:
+        if self._answered is None:
+            if letter != ord("O") or len(data) < wire.OPTIONS.size:
+                raise ProtocolError("the first packet is not a negotiation")
+            return self._negotiate(data)
+        if letter not in _STEPS:
+            raise ProtocolError(f"unknown command {chr(letter)!a}")
+        reply = _STEPS[letter](self, data)
+        return wire.CONTINUE if letter in self._answered else reply
+
+    def _negotiate(self, data: bytes) -> bytes:
+        version, actions, offered = wire.OPTIONS.unpack_from(data)
+        needed = wire.ADD_HEADERS | wire.CHANGE_HEADERS
+        if version < 2 or actions & needed != needed:
+            raise ProtocolError("the mail server does not let a milter add and change headers")
+        options = offered & (sum(wire.NO_REPLY.values()) | wire.LEADING_SPACE)
+        self._answered = {letter for letter, option in wire.NO_REPLY.items() if not options & option}
+        self._space = b" " if options & wire.LEADING_SPACE else b""
+        return wire.packet(b"O", wire.OPTIONS.pack(min(version, wire.VERSION), needed, options))
+
+    def _on_macros(self, data: bytes) -> None:
+        self._macros[data[:1]] = data if data[:1] in b"MTNE" else b""
+
+    def _on_connect(self, data: bytes) -> None:
+        name, _, rest = data.partition(b"\0")  # then the family's letter, the port and the address
+        address = rest[3:].rstrip(b"\0").removeprefix(b"IPv6:") if rest[:1] in (b"4", b"6") else b""
+        name = b"unknown" if name.startswith(b"[") else name
+        self._client = (name, b"IPv6:" + address if b":" in address else address)
+        self._helo = b"unknown"
+
+    def _on_helo(self, data: bytes) -> None:
+        self._helo = data.rstrip(b"\0")
+
+    def _on_mail(self, data: bytes) -> None:
+        macros = self._macros.get(b"M", b"")
+        self._reset()
+        self._macros[b"M"] = macros
+        self._session.hold()
+        settings = self._session.settings.milter
+        if wire.macro(macros, b"auth_authen") and not (settings and settings.score_authenticated):
+            self._answer = wire.CONTINUE
+        elif self._client[1]:
+            # The mail server shows a milter everything but the Received line that it has just added.
+            self._raw += b"Received: from %s (%s [%s])\r\n" % (self._helo, *self._client)
+
+    def _on_recipient(self, data: bytes) -> None:
+        address = data.partition(b"\0")[0].decode(errors="replace")
+        user = self._session.settings.user
+        if self._recipient is None:
+            self._recipient = address
+        elif self._recipient and user(self._recipient) != user(address):
+            self._recipient = ""
+
+    def _on_header(self, data: bytes) -> None:
+        if self._answer:
+            return
+        name, _, value = data[:-1].partition(b"\0")
+        self._raw += b"%s:%s\r\n" % (name, value if self._space else b" " + value)
+        if is_spam_header(name):
+            self._spam_headers.append(name)
+            if len(self._spam_headers) > MAX_SPAM_HEADERS:
+                self._refuse(self._session.refusal(TooLarge(f"over {MAX_SPAM_HEADERS} X-Spam headers")))
+        elif self._subject is None and name.lower() == b"subject":
+            self._subject = value
+
+    def _on_body(self, data: bytes) -> None:
+        if self._answer:
+            return
+        if not self._in_body:
+            self._in_body = True
+            self._raw += b"\r\n"
+        self._raw += data
+
+    def _on_end_of_message(self, data: bytes) -> bytes:
+        self._on_body(data)
+        if not self._answer:
+            self._hold()
+        reply = self._answer or self._judge()
+        self._on_abort(b"")
+        return reply
+
+    def _on_abort(self, data: bytes) -> None:
+        self._reset()
+        self._session.release()
+
+    def _on_quit(self, data: bytes) -> None:
+        self.over = True
+
+    def _on_nothing(self, data: bytes) -> None:
+        pass
+
+    def _hold(self) -> None:
+        try:
+            self._session.hold(len(self._raw))
+        except Refused as refused:
+            self._refuse(refused)
+
+    def _refuse(self, refused: Refused) -> None:
+        self._raw = bytearray()
+        code = "552 5.3.4" if isinstance(refused, TooLarge) else "452 4.3.1"
+        self._answer = wire.smtp_reply(f"{code} {refused}")
+
+    def _judge(self) -> bytes:
+        session = self._session
+        verdict = session.score(self._raw, self._recipient or "")
+        limit = session.settings.milter and session.settings.milter.reject_score
+        rejected = limit is not None and verdict.is_spam and verdict.shown_score >= limit
+        session.report(verdict, len(self._raw), self._queue_id(), "rejected" if rejected else "")
+        if rejected:
+            return wire.smtp_reply("550 5.7.1 Message rejected as spam")
+        return self._tag(verdict) + wire.CONTINUE
+
+    def _queue_id(self) -> str:
+        """Sendmail gives it with MAIL, Postfix from DATA on."""
+        found = (wire.macro(self._macros.get(step, b""), b"i") for step in (b"E", b"N", b"T", b"M"))
+        return next(filter(None, found), b"").decode(errors="replace")
+
+    def _tag(self, verdict: Verdict) -> bytes:
+        edits = []
+        if self._spam_headers:
+            # From the last occurrence back, as a deletion renumbers those after it.
+            for name, count in Counter(map(bytes.lower, self._spam_headers)).items():
+                edits += [wire.change_header(name, n, b"") for n in range(count, 0, -1)]
+        for header, value in reversed(verdict.headers()):
+            edits.append(wire.insert_header(header.encode(), self._space + value.encode()))
+        return b"".join(edits)
+
+
+_STEPS = {
+    ord("D"): Conversation._on_macros,
+    ord("C"): Conversation._on_connect,
+    ord("H"): Conversation._on_helo,
+    ord("M"): Conversation._on_mail,
+    ord("R"): Conversation._on_recipient,
+    ord("T"): Conversation._on_nothing,  # DATA
+    ord("U"): Conversation._on_nothing,  # an unknown SMTP command
+    ord("L"): Conversation._on_header,
+    ord("N"): Conversation._on_nothing,  # end of headers
+    ord("B"): Conversation._on_body,
+    ord("E"): Conversation._on_end_of_message,
+    ord("A"): Conversation._on_abort,
+    ord("K"): Conversation._on_abort,  # the client has gone, and another will follow
+    ord("Q"): Conversation._on_quit,
+}
