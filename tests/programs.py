@@ -13,7 +13,9 @@ def need(program, package, root=False):
     path = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
     if path and (os.geteuid() == 0 or not root):
         return path
-    advice = f"run the tests as root to start {program}" if path else f"needs {program}: apt install {package}"
+    advice = (
+        f"run the tests as root to start {program}" if path else f"needs {program}: apt install {package}"
+    )
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(advice)
 
 

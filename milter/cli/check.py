@@ -1,0 +1,61 @@
+"""`check`."""
+
+import json
+import sys
+from collections.abc import Sequence
+
+import click
+
+from milter.cli import options
+from milter.cli.output import Complaints
+from milter.config import Sources
+from milter.errors import printable
+from milter.scoring.verdict import Verdict
+
+COLOURS = {"spam": "red", "ham": "green"}
+
+
+@click.command(epilog="Example: nbmilter check --json ~/Maildir")
+@options.paths
+@options.recipient
+@options.as_json
+@click.pass_obj
+def check(sources: Sources, paths: Sequence[str], user: str, as_json: bool) -> None:
+    """Print each message's verdict, score and probability.
+
+    A PATH is a message file, an mbox, a Maildir, a folder of such files, or - for standard input.
+    The exit status says whether all could be read, not what the verdicts were.
+    """
+    from milter.progress import progress
+    from milter.scoring.judge import judge_many
+    from milter.store.database import Database
+    from milter.training.current import current_model
+    from milter.training.files import Message, batches, messages
+    from milter.training.parallel import parallel_map
+
+    settings, complain = sources.load(), Complaints()
+    found = messages(paths, complain)
+    model = current_model(Database(settings.database), settings)
+    line = _json_line if as_json else _plain_line
+
+    def lines(batch: list[Message]) -> list[str]:
+        verdicts = judge_many(model, [raw for _, raw in batch], settings, user)
+        return [line(name, verdict) for (name, _), verdict in zip(batch, verdicts, strict=True)]
+
+    with progress("Checking") as advance:
+        for done in parallel_map(lines, batches(found)):
+            click.echo("\n".join(done))
+            if not sys.stdout.isatty():  # on a terminal the lines themselves show progress
+                advance(len(done))
+    complain.finish()
+
+
+def _json_line(name: str, verdict: Verdict) -> str:
+    return json.dumps(
+        {"path": name, "verdict": verdict.kind, "score": verdict.score, "probability": verdict.probability}
+    )
+
+
+def _plain_line(name: str, verdict: Verdict) -> str:
+    kind = click.style(f"{verdict.kind:9}", fg=COLOURS.get(verdict.kind, "yellow"))
+    return f"{kind} {verdict.shown_score:6.1f}  {verdict.probability:.4f}  {printable(name)}"

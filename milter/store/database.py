@@ -1,0 +1,158 @@
+"""Opening the database, and its transactions.
+
+A missing database is created empty. Every failure of the database, at any time, is raised as an
+`NbmilterError`, and the next call starts afresh.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from milter.errors import NbmilterError
+from milter.store import sightings  # noqa: F401 (defines tables)
+from milter.store.schema import FORMAT, metadata, state
+
+
+class Database:
+    def __init__(self, location: str, patience: int = 60) -> None:
+        """`location` is a path or an SQLAlchemy URL; `patience` is how many seconds to wait for a lock."""
+        try:
+            url = sa.make_url(location) if "://" in location else sa.URL.create("sqlite", database=location)
+        except (SQLAlchemyError, ValueError):
+            raise NbmilterError("the database is neither a path nor a URL") from None
+        self.path: Path | None = None
+        self._checked = False
+        if url.get_backend_name() == "sqlite" and url.database:
+            self.path = Path(url.database).absolute()
+            self.name = str(self.path)
+            # No pool: a file that is replaced or mended is seen at the next transaction.
+            self._engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": patience})
+        elif url.get_backend_name() in ("postgresql", "postgres"):
+            self.name = url.difference_update_query(["password"]).render_as_string(hide_password=True)
+            self._engine = _postgresql_engine(url)
+        else:
+            raise NbmilterError(f"the database must be an SQLite file or PostgreSQL, not {url.drivername}://")
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A transaction that sees one state of the database, and holds up no writer."""
+        with self._connect() as connection:
+            if self.path:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """A transaction that waits for other writers, and is committed whole or not at all."""
+        with self._connect() as connection:
+            connection.execute(state.update().values(format=state.c.format))
+            yield connection
+            connection.commit()
+
+    def size(self) -> int:
+        """Bytes on disk."""
+        with self._connect() as connection:
+            if self.path:
+                return sum(file.stat().st_size for file in self.files() if file.exists())
+            return int(connection.scalar(sa.text("SELECT pg_database_size(current_database())")))
+
+    def files(self) -> list[Path]:
+        return [Path(f"{self.path}{suffix}") for suffix in ("", "-wal", "-shm")] if self.path else []
+
+    def scrub(self) -> None:
+        """Rewrite the files, so that deleted rows are gone from them too."""
+        with self._connect() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            if not self.path:
+                connection.exec_driver_sql(f"VACUUM FULL {', '.join(metadata.tables)}")
+                return
+            connection.exec_driver_sql("VACUUM")
+            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise NbmilterError(f"database {self.name}: a reader holds on to deleted rows; try again")
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _connect(self) -> Iterator[sa.Connection]:
+        try:
+            if self.path:
+                self._create_file(self.path)
+            with self._engine.connect() as connection:
+                if not self._checked:
+                    self._check_format(connection)
+                    self._checked = True
+                yield connection
+        except SQLAlchemyError as error:
+            self._checked = False
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            raise NbmilterError(f"database {self.name}: {str(cause).splitlines()[0]}") from error
+
+    def _create_file(self, path: Path) -> None:
+        """For its owner only. Root gives it to the folder's owner; SQLite's side files follow suit."""
+        try:
+            if not path.exists():
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    path.touch(mode=0o600, exist_ok=False)
+                    if os.geteuid() == 0:
+                        os.chown(path, path.parent.stat().st_uid, path.parent.stat().st_gid)
+                self._checked = False
+        except OSError as error:
+            raise NbmilterError(f"database {self.name}: {error.strerror}") from None
+
+    def _check_format(self, connection: sa.Connection) -> None:
+        try:
+            found = connection.scalar(sa.text(f"SELECT format FROM {state.name}"))
+        except DBAPIError:
+            connection.rollback()
+            if self.path and not connection.exec_driver_sql("PRAGMA page_count").scalar():
+                with suppress(OSError):
+                    self.path.chmod(0o600)  # an empty file that someone else made
+            found = self._create_tables(connection)
+        connection.commit()
+        if found != FORMAT:
+            raise NbmilterError(
+                f"database {self.name} has format {found}, and this version reads {FORMAT}: upgrade nbmilter"
+            )
+
+    def _create_tables(self, connection: sa.Connection) -> int:
+        """Under a lock, as a daemon and a trainer may both find the database empty."""
+        with ExitStack() as stack:
+            if self.path:
+                # SQLite's own locks do not queue a change of journal mode.
+                folder = os.open(self.path.parent, os.O_RDONLY)
+                stack.callback(os.close, folder)
+                fcntl.flock(folder, fcntl.LOCK_EX)
+            else:
+                connection.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('nbmilter'))"))
+            tables = sa.inspect(connection).get_table_names()
+            if tables and state.name not in tables:
+                raise NbmilterError(f"database {self.name} holds another program's tables")
+            if not tables:
+                if self.path:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                metadata.create_all(connection)
+                connection.execute(state.insert().values(format=FORMAT, revision=0, erased_at=0))
+                connection.commit()
+            return int(connection.execute(sa.select(state.c.format)).scalar_one())
+
+
+def _postgresql_engine(url: sa.URL) -> sa.Engine:
+    # A server that goes silent is given up on within seconds. The URL can override each of these.
+    defaults = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "15000"}
+    url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
+    try:
+        return sa.create_engine(url, pool_pre_ping=True)
+    except ImportError:
+        raise NbmilterError(
+            "PostgreSQL needs psycopg: install nbmilter with its [postgresql] extra"
+        ) from None

@@ -1,0 +1,89 @@
+"""How the events on one message add up to its label. Pure: no database."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+ADMIN = ""  # the user of what is learnt or forgotten without `--user`
+
+Label = Literal["spam", "ham"]
+# By hand; seen moving between kinds of folder; found in a folder; our own verdict, unchallenged.
+Kind = Literal["told", "moved", "found", "assumed"]
+# Not vetted yet; for everyone; for its user only; in a batch that would do harm; taken back.
+Scope = Literal["new", "shared", "personal", "held", "undone"]
+
+FIRMNESS: dict[Kind, int] = {"told": 2, "moved": 2, "found": 1, "assumed": 0}
+
+
+class Event(NamedTuple):
+    """Someone gave a message a label, or took theirs back."""
+
+    id: int
+    identity: bytes
+    user: str
+    label: Label | None
+    kind: Kind
+    correction: bool  # it contradicts the filter or an earlier label, so pruning spares the message
+    scope: Scope
+
+    @property
+    def is_deliberate(self) -> bool:
+        return self.kind in ("told", "moved")
+
+
+class Teaching(NamedTuple):
+    """What the model is to learn from a message."""
+
+    label: Label
+    assumed: bool = False
+
+
+def standing(events: Iterable[Event]) -> dict[str, Event]:
+    """Each user's event that is in force, given a message's events from the oldest.
+
+    The admin's word replaces all before it, and yields only to what a user deliberately does later.
+    """
+    current: dict[str, Event] = {}
+    for event in events:
+        if event.scope == "undone":
+            continue
+        if event.user == ADMIN:
+            current.clear()
+        elif ADMIN in current:
+            if not event.is_deliberate:
+                continue
+            if event.scope == "shared" and event.label:
+                del current[ADMIN]
+        current[event.user] = event
+    return current
+
+
+def shared_teaching(events: Sequence[Event]) -> Teaching | None:
+    """A message counts once, and not at all while users disagree or one alone contradicts the filter."""
+    current = standing(event for event in events if event.scope in ("shared", "personal"))
+    votes = [current[ADMIN]] if ADMIN in current else [event for event in current.values() if event.label]
+    if not votes or not (label := votes[0].label):
+        return None
+    if len(votes) == 1:
+        return Teaching(label, votes[0].kind == "assumed") if votes[0].scope == "shared" else None
+    if any(vote.label != label for vote in votes):
+        return None
+    return Teaching(label, all(vote.kind == "assumed" for vote in votes))
+
+
+def teachings(events: Sequence[Event]) -> dict[str, Teaching]:
+    """What the shared model (under ADMIN) learns from a message, and each user who sees it otherwise."""
+    shared = shared_teaching(events)
+    if shared and len(events) == 1:
+        return {ADMIN: shared}
+    # A held batch from a mailbox may be a pair of swapped folders, which must not turn even its own
+    # user's verdicts round. One given by hand is meant.
+    meant = (e for e in events if e.scope in ("shared", "personal") or (e.scope, e.kind) == ("held", "told"))
+    personal = {
+        user: Teaching(event.label)
+        for user, event in standing(meant).items()
+        if user != ADMIN
+        and event.label
+        and event.kind != "assumed"
+        and (not shared or event.label != shared.label)
+    }
+    return {ADMIN: shared, **personal} if shared else personal

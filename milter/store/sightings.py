@@ -1,0 +1,1 @@
+"""What IMAP scans have seen."""

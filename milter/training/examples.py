@@ -1,0 +1,19 @@
+"""The features of messages in the ledger, computed on all cores."""
+
+from collections.abc import Iterable, Iterator
+
+import sqlalchemy as sa
+
+from milter.message.extract import Extract
+from milter.message.features import Features, features
+from milter.store.ledger import extracts
+from milter.training.parallel import parallel_map
+
+
+def stored_features(connection: sa.Connection, identities: Iterable[bytes]) -> Iterator[Features]:
+    for batch in parallel_map(_features, extracts(connection, identities)):
+        yield from batch
+
+
+def _features(packed: list[bytes]) -> list[Features]:
+    return features([Extract.unpack(blob) for blob in packed])

@@ -1,0 +1,160 @@
+"""Bringing the stored model up to date with the ledger.
+
+Models are built outside the write lock and published in one transaction. A trainer that is killed
+has therefore changed nothing, and one that another overtakes starts again from the other's model.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+import sqlalchemy as sa
+
+from milter.config import Settings
+from milter.errors import NbmilterError
+from milter.message.features import Features
+from milter.progress import progress
+from milter.scoring.lesson import Lesson
+from milter.scoring.model import Model
+from milter.scoring.replay import train
+from milter.store import ledger
+from milter.store.database import Database
+from milter.store.labels import ADMIN, Teaching, teachings
+from milter.store.models import StoredModel
+from milter.store.removal import last_erasure, prune
+from milter.training.examples import stored_features
+from milter.training.vetting import HeldBack, vet
+
+# What a message teaches depends on those before it, and people train all their spam and then all
+# their ham. So once this share of the ledger has changed, all of it is replayed in a fixed order.
+REBUILD_SHARE = 0.05
+MAX_CHANGES = 50  # stored after a snapshot; each costs every reader a little at start-up
+
+Key = tuple[bytes, str]  # a message, and whose model learnt it: ADMIN's is the shared one
+Taught = tuple[Teaching, bytes]  # with the packed Lesson, by which it can be subtracted again
+_LESSONS = list[tuple[Key, Taught | None]]
+
+
+class Trainer:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._settings = database, settings
+        self._stored = StoredModel(database, settings.model)
+
+    def update(self, rebuild: bool = False) -> list[HeldBack]:
+        """Vet what is new in the ledger and learn it. Returns the batches that were kept out."""
+        try:
+            held = vet(self._database, self._settings.model, self._current_model)
+            if rebuild or (self._is_behind() and not self._adjust()):
+                self._rebuild()
+        except BaseException:
+            self._stored.forget()  # it may hold changes that were never published
+            raise
+        return held
+
+    def _current_model(self) -> Model | None:
+        with suppress(NbmilterError):  # a damaged model is rebuilt
+            return self._stored.refresh()
+        return None
+
+    def _is_behind(self) -> bool:
+        with self._database.reading() as connection:
+            head = self._stored.stored_head(connection)
+            return ledger.revision(connection) > (head.revision if head else 0)
+
+    def _adjust(self) -> bool:
+        """Learn and unlearn only what has changed. False if a rebuild is needed instead."""
+        while (model := self._current_model()) and (head := self._stored.head):
+            with self._database.reading() as connection:
+                if self._stored.stored_head(connection) != head:
+                    continue
+                lessons = self._load_lessons(connection)
+                changed = ledger.changed_since(connection, head.revision)
+                drift, revision = head.drift + len(changed), ledger.revision(connection)
+                if drift >= REBUILD_SHARE * len(lessons) or last_erasure(connection) > head.revision:
+                    return False
+                changes = _relearn(connection, model, lessons, sorted(changed))
+            model.calibrate(
+                [Lesson.unpack(taught[1]) for (_, user), taught in lessons.items() if user == ADMIN]
+            )
+            whole = head.position >= MAX_CHANGES
+            packed = msgspec.msgpack.encode(list(lessons.items()) if whole else changes)
+            if self._stored.publish(model, packed, revision, drift, whole):
+                return True
+            self._stored.forget()
+        return False
+
+    def _rebuild(self) -> None:
+        """Replay the ledger in the order of the messages' identities, so that nothing else matters."""
+        prune(self._database, self._settings.ledger.max_messages)
+        model = Model(self._settings.model)
+        with self._database.reading() as connection:
+            revision, wanted = ledger.revision(connection), _wanted(ledger.histories(connection))
+            shared = [(identity, teaching) for (identity, user), teaching in wanted.items() if user == ADMIN]
+            with progress("Training", len(shared)) as advance:
+
+                def examples() -> Iterator[tuple[Features, bool, bool]]:
+                    for found, (_, teaching) in zip(
+                        stored_features(connection, (i for i, _ in shared)), shared, strict=True
+                    ):
+                        yield found, teaching.label == "spam", teaching.assumed
+                        advance(1)
+
+                learnt = train(
+                    model,
+                    examples(),
+                    lambda places: stored_features(connection, (shared[p][0] for p in places)),
+                )
+            lessons = [
+                ((i, ADMIN), (teaching, each.pack()))
+                for (i, teaching), each in zip(shared, learnt, strict=True)
+            ]
+            lessons += _learn(connection, model, {key: t for key, t in wanted.items() if key[1] != ADMIN})
+        # If this is refused, a model of a later ledger is there already.
+        self._stored.publish(model, msgspec.msgpack.encode(lessons), revision, drift=0, whole=True)
+
+    def _load_lessons(self, connection: sa.Connection) -> dict[Key, Taught]:
+        """In the order in which they were learnt."""
+        lessons: dict[Key, Taught] = {}
+        for blob in self._stored.blobs(connection, "lessons", 0):
+            for key, taught in msgspec.msgpack.decode(blob, type=_LESSONS):
+                lessons.pop(key, None)
+                if taught:
+                    lessons[key] = taught
+        return lessons
+
+
+def _wanted(histories: ledger.Histories) -> dict[Key, Teaching]:
+    return {
+        (identity, user): teaching
+        for identity in sorted(histories)
+        for user, teaching in sorted(teachings(histories[identity]).items())
+    }
+
+
+def _relearn(
+    connection: sa.Connection, model: Model, lessons: dict[Key, Taught], changed: list[bytes]
+) -> _LESSONS:
+    """Make `model` and `lessons` agree with the ledger about these messages. Returns what changed."""
+    wanted, touched = _wanted(ledger.histories(connection, changed)), set(changed)
+    stale = [key for key, taught in lessons.items() if key[0] in touched and wanted.get(key) != taught[0]]
+    for key, found in zip(stale, stored_features(connection, (key[0] for key in stale)), strict=True):
+        model.unlearn(found, Lesson.unpack(lessons.pop(key)[1]), key[1])
+    fresh = _learn(
+        connection, model, {key: teaching for key, teaching in wanted.items() if key not in lessons}
+    )
+    lessons.update(fresh)
+    return [*((key, None) for key in stale), *fresh]
+
+
+def _learn(connection: sa.Connection, model: Model, wanted: dict[Key, Teaching]) -> list[tuple[Key, Taught]]:
+    """Shared labels first, since a personal one adds only what the shared verdict lacks."""
+    keys = sorted(wanted, key=lambda key: key[1] != ADMIN)
+    lessons = []
+    for key, found in zip(keys, stored_features(connection, (key[0] for key in keys)), strict=True):
+        (label, assumed), user = wanted[key], key[1]
+        spam = label == "spam"
+        lesson = (
+            model.learn(found, spam, assumed) if user == ADMIN else model.learn_personal(found, spam, user)
+        )
+        lessons.append((key, (wanted[key], lesson.pack())))
+    return lessons

@@ -1,0 +1,63 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from milter import cli
+from tests.mail import demo_mbox
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_real_config(tmp_path_factory):
+    """Neither the tests nor the programs that they start may find this machine's own config."""
+    empty = tmp_path_factory.mktemp("config") / "config.toml"
+    empty.touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NBMILTER_CONFIG", str(empty))
+        patch.setenv("XDG_DATA_HOME", str(empty.parent))
+        patch.delenv("NBMILTER_DB", raising=False)
+        yield
+
+
+def run_cli(database, *args, input=None):
+    """A later `--db` in `args` wins."""
+    arguments = [str(argument) for argument in ("--db", database, *args)]
+    return CliRunner().invoke(
+        cli.nbmilter, arguments, input=input, catch_exceptions=False, prog_name="nbmilter"
+    )
+
+
+@pytest.fixture
+def nbmilter(tmp_path):
+    """Runs a command in this process, on a database that starts empty."""
+    return lambda *args, input=None: run_cli(tmp_path / "nbmilter.db", *args, input=input)
+
+
+@pytest.fixture(scope="session")
+def demo_database(tmp_path_factory, no_real_config):
+    database = tmp_path_factory.mktemp("demo") / "demo.db"
+    for label in ("spam", "ham"):
+        assert run_cli(database, "learn", label, demo_mbox(f"train-{label}")).exit_code == 0
+    return database
+
+
+@pytest.fixture
+def trained_db(demo_database, tmp_path):
+    """A database trained on the demo mail. It is also the one that the `nbmilter` fixture uses."""
+    return Path(shutil.copy(demo_database, tmp_path / "nbmilter.db"))
+
+
+@pytest.fixture
+def scratch():
+    """A folder that servers' own users can enter, short enough for unix sockets."""
+    with tempfile.TemporaryDirectory(prefix="nb", dir="/tmp") as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)
