@@ -1,0 +1,1 @@
+"""Learning from IMAP folders, and sorting an inbox."""
