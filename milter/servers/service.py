@@ -129,9 +129,11 @@ class Session:
         if self.service.draining:
             asyncio.get_running_loop().call_soon(self.service.sweep)
 
-    def score(self, raw: bytes | bytearray, recipient: str = "") -> Verdict:
-        """The verdict, personal if there is a recipient. Never raises."""
+    def score(self, raw: bytes | bytearray, *recipients: str) -> Verdict:
+        """The verdict: personal if the recipients are all one user, else shared. Never raises."""
         started = time.perf_counter()
+        alone = len(recipients) == 1 or len(set(map(self.settings.user, recipients))) == 1
+        recipient = recipients[0] if alone else ""
         verdict = judge(self.service.model, raw, self.settings, recipient)
         seconds = time.perf_counter() - started
         self._seconds += seconds
@@ -174,6 +176,10 @@ class Session:
         if size != self._held:
             self.service.tally.add("bytes", size - self._held)
             self._held = size
+
+
+def should_reject(verdict: Verdict, reject_score: float | None) -> bool:
+    return reject_score is not None and verdict.is_spam and verdict.shown_score >= reject_score
 
 
 # Makes the protocol for one connection to a listener.

@@ -6,13 +6,16 @@ end of a message is answered, if the mail server allows that. Nonsense raises `P
 
 from collections import Counter
 
+from milter.config import MilterSettings
 from milter.message.tagging import is_spam_header, tagged_subject
 from milter.scoring.verdict import Verdict
 from milter.servers.milter import wire
 from milter.servers.milter.wire import ProtocolError
-from milter.servers.service import Refused, Session, TooLarge
+from milter.servers.service import Refused, Session, TooLarge, should_reject
 
 MAX_SPAM_HEADERS = 1000  # each costs the mail server a search through the header
+MAX_RECIPIENTS = 100  # that are compared to see whether they are one user
+MAX_NAME = 320  # bytes kept of an address or a host's name
 
 
 class Conversation:
@@ -27,13 +30,18 @@ class Conversation:
         self._helo = b"unknown"
         self._reset()
 
+    @property
+    def _settings(self) -> MilterSettings:
+        assert self._session.settings.milter
+        return self._session.settings.milter
+
     def _reset(self) -> None:
         self._macros: dict[bytes, bytes] = {}
-        self._recipient: str | None = None  # "" once there are several users
+        self._recipients: list[str] = []
         self._raw = bytearray()
         self._in_body = False
         self._spam_headers: list[bytes] = []
-        self._subject: bytes | None = None
+        self._subject: tuple[bytes, bytes] | None = None  # the first one's name and value
         self._answer = b""  # set when the message's fate is known early; the rest of it is then dropped
 
     def receive(self, data: bytes) -> bytes:
@@ -83,37 +91,33 @@ class Conversation:
         return wire.packet(b"O", wire.OPTIONS.pack(min(version, wire.VERSION), needed, options))
 
     def _on_macros(self, data: bytes) -> None:
-        self._macros[data[:1]] = data if data[:1] in b"MTNE" else b""
+        self._macros[data[:1]] = data[:4096] if data[:1] in b"MTNE" else b""
 
     def _on_connect(self, data: bytes) -> None:
-        name, _, rest = data.partition(b"\0")  # then the family's letter, the port and the address
+        name, _, rest = data[:MAX_NAME].partition(b"\0")  # then the family's letter, the port and the address
         address = rest[3:].rstrip(b"\0").removeprefix(b"IPv6:") if rest[:1] in (b"4", b"6") else b""
         name = b"unknown" if name.startswith(b"[") else name
         self._client = (name, b"IPv6:" + address if b":" in address else address)
         self._helo = b"unknown"
 
     def _on_helo(self, data: bytes) -> None:
-        self._helo = data.rstrip(b"\0")
+        self._helo = data[:MAX_NAME].rstrip(b"\0")
 
     def _on_mail(self, data: bytes) -> None:
         macros = self._macros.get(b"M", b"")
         self._reset()
         self._macros[b"M"] = macros
+        self._session.release()  # so that a reload counts from here
         self._session.hold()
-        settings = self._session.settings.milter
-        if wire.macro(macros, b"auth_authen") and not (settings and settings.score_authenticated):
+        if wire.macro(macros, b"auth_authen") and not self._settings.score_authenticated:
             self._answer = wire.CONTINUE
         elif self._client[1]:
             # The mail server shows a milter everything but the Received line that it has just added.
             self._raw += b"Received: from %s (%s [%s])\r\n" % (self._helo, *self._client)
 
     def _on_recipient(self, data: bytes) -> None:
-        address = data.partition(b"\0")[0].decode(errors="replace")
-        user = self._session.settings.user
-        if self._recipient is None:
-            self._recipient = address
-        elif self._recipient and user(self._recipient) != user(address):
-            self._recipient = ""
+        if len(self._recipients) < MAX_RECIPIENTS:
+            self._recipients.append(data[:MAX_NAME].partition(b"\0")[0].decode(errors="replace"))
 
     def _on_header(self, data: bytes) -> None:
         if self._answer:
@@ -125,7 +129,7 @@ class Conversation:
             if len(self._spam_headers) > MAX_SPAM_HEADERS:
                 self._refuse(self._session.refusal(TooLarge(f"over {MAX_SPAM_HEADERS} X-Spam headers")))
         elif self._subject is None and name.lower() == b"subject":
-            self._subject = value
+            self._subject = (name, value)
 
     def _on_body(self, data: bytes) -> None:
         if self._answer:
@@ -166,9 +170,8 @@ class Conversation:
 
     def _judge(self) -> bytes:
         session = self._session
-        verdict = session.score(self._raw, self._recipient or "")
-        limit = session.settings.milter and session.settings.milter.reject_score
-        rejected = limit is not None and verdict.is_spam and verdict.shown_score >= limit
+        verdict = session.score(self._raw, *self._recipients)
+        rejected = should_reject(verdict, self._settings.reject_score)
         session.report(verdict, len(self._raw), self._queue_id(), "rejected" if rejected else "")
         if rejected:
             return wire.smtp_reply("550 5.7.1 Message rejected as spam")
@@ -185,7 +188,13 @@ class Conversation:
             # From the last occurrence back, as a deletion renumbers those after it.
             for name, count in Counter(map(bytes.lower, self._spam_headers)).items():
                 edits += [wire.change_header(name, n, b"") for n in range(count, 0, -1)]
-        for header, value in reversed(verdict.headers()):
+        headers = verdict.headers()
+        if verdict.is_spam and (tag := self._session.settings.subject_tag):
+            if self._subject is None:
+                headers.append(("Subject", tag))
+            else:
+                edits.append(wire.change_header(self._subject[0], 1, tagged_subject(self._subject[1], tag)))
+        for header, value in reversed(headers):
             edits.append(wire.insert_header(header.encode(), self._space + value.encode()))
         return b"".join(edits)
 

@@ -19,7 +19,7 @@ LINGER_SECONDS = 5
 class SpamdConnection(Connection):
     interface = "spamd"
     _reader: RequestReader | None = None  # None once the request has been read or refused
-    _telling: asyncio.Task[None] | None = None
+    _pending: asyncio.Task[None] | asyncio.TimerHandle | None = None  # a TELL, or the end of lingering
 
     def start(self, session: Session) -> None:
         self._session = session
@@ -34,7 +34,7 @@ class SpamdConnection(Connection):
     def eof_received(self) -> bool:
         if self._reader and self._session.busy:
             self._read(self._reader, None)
-        return self._telling is not None  # spamc half-closes, and then waits
+        return isinstance(self._pending, asyncio.Task)  # spamc half-closes, and then waits
 
     def _read(self, reader: RequestReader, data: bytes | None) -> None:
         try:
@@ -52,7 +52,7 @@ class SpamdConnection(Connection):
     def _answer(self, request: Request) -> None:
         session = self._session
         if request.verb == "TELL":
-            self._telling = asyncio.create_task(self._tell(request))
+            self._pending = asyncio.create_task(self._tell(request))
         elif request.verb in ("PING", "SKIP"):
             self._linger(replies.PONG if request.verb == "PING" else b"")
         else:
@@ -76,7 +76,7 @@ class SpamdConnection(Connection):
     def _linger(self, reply: bytes) -> None:
         self.transport.write(reply)
         self.transport.write_eof()
-        asyncio.get_running_loop().call_later(LINGER_SECONDS, self.transport.abort)
+        self._pending = asyncio.get_running_loop().call_later(LINGER_SECONDS, self.transport.abort)
 
     def hang_up(self, reason: str) -> None:
         if self._reader or not self.session:
@@ -85,6 +85,6 @@ class SpamdConnection(Connection):
             super().hang_up(reason)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._telling:
-            self._telling.cancel()
+        if self._pending:
+            self._pending.cancel()
         super().connection_lost(exc)

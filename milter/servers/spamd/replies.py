@@ -8,6 +8,7 @@ from milter.servers.spamd.request import Request
 
 PONG = b"SPAMD/1.5 0 PONG\r\n"
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
+_BLANK_LINE = re.compile(rb"\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 
 Pieces = list[bytes | memoryview]  # a large message is sent from where it lies
@@ -31,8 +32,8 @@ def _body(request: Request, verdict: Verdict, subject_tag: str) -> Pieces:
     if verb in ("PROCESS", "HEADERS"):
         head, rest = retag_head(message, verdict.headers(), subject_tag)
         end = len(message)
-        if verb == "HEADERS" and (blank := _END_OF_HEAD.search(b"\n" + message[rest : rest + 2])):
-            end = rest + blank.end() - 1
+        if verb == "HEADERS" and (blank := _BLANK_LINE.match(message) or _END_OF_HEAD.search(message)):
+            end = blank.end()
         return [head, memoryview(message)[rest:end]]
     if verb == "SYMBOLS":
         return [f"NBMILTER_{verdict.kind.upper()}".encode()]

@@ -83,6 +83,7 @@ class RequestReader:
             if not re.fullmatch(r"[0-9]{1,18}", headers["content-length"]):
                 raise BadRequest("Content-length is not a number")
             self._left = int(headers["content-length"])
+            self._hold(self._left)  # refuse at once what would not fit
 
     def _append(self, message: bytearray, data: bytes) -> None:
         if not self._inflater:
