@@ -1,0 +1,78 @@
+"""From the bytes that travelled to the text that was written. Nothing here raises on bad input."""
+
+import binascii
+import re
+
+from turbohtml.detect import detect
+
+# Postfix cuts a line after 998 bytes, even in mid-word, and goes on after a space.
+_CUT_LINE = re.compile(rb"\n (?<=\n.{998}\n )")
+_QUOTED_FROM = re.compile(rb"\n>+From ")
+_NOT_BASE64 = bytes(range(256)).translate(
+    None, b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+)
+# RFC 2047. White space between two encoded words is not part of the text (section 6.2).
+_WORD = re.compile(rb"=\?([\w.:-]*+)[^?\s]*+\?([bq])\?([^?\n]*+)\?=(?:[ \t]+(?==\?))?", re.IGNORECASE)
+# What mailers write when they have not looked at the text.
+_DEFAULT_LABELS = (b"us-ascii", b"iso-8859-1")
+
+
+def undo_delivery(lines: bytes) -> bytes:
+    """The one form that a message and its delivered or stored copies share, with a leading line end."""
+    if b"\r" in lines:
+        lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b" ")
+    lines = b"\n" + lines.replace(b"\0", b"\x80")  # as Dovecot serves it
+    if len(lines) > 1000:
+        lines = _CUT_LINE.sub(b"", lines)
+    return _QUOTED_FROM.sub(b"\nFrom ", lines) if b">From " in lines else lines
+
+
+def transfer_decode(body: bytes, encoding: bytes) -> bytes:
+    """Undo a Content-Transfer-Encoding as far as it goes: mail clients show broken base64 too."""
+    if encoding == b"base64":
+        return _from_base64(body)
+    body = undo_delivery(body)
+    return binascii.a2b_qp(body) if encoding == b"quoted-printable" else body
+
+
+def _from_base64(data: bytes) -> bytes:
+    try:
+        return binascii.a2b_base64(data + b"==")
+    except binascii.Error:  # one digit too many, which holds less than a byte
+        return binascii.a2b_base64(data.translate(None, _NOT_BASE64)[:-1] + b"==")
+
+
+def to_text(data: bytes, label: bytes = b"") -> str:
+    """Decode by the label if there is one and it is known, else by what the bytes look like."""
+    # The detector takes a label in the form of a <meta> tag, so the mail's own tags are kept from it.
+    sample = b"<meta charset=%b>" % label if label else b""
+    return data.decode(detect(sample + data.replace(b"<", b" ", 1024)).codec or "ascii")
+
+
+def is_plain(data: bytes) -> bool:
+    """Whether it is ASCII, and not ISO-2022-JP, which is made of ASCII bytes and escapes."""
+    return data.isascii() and b"\x1b" not in data
+
+
+def header_text(value: bytes) -> str:
+    """Decode an unfolded header. Encoded words are too short to go by their looks, so labels count."""
+    before, *words = _WORD.split(value)
+    text, run = [to_text(before)], b""
+    for at in range(0, len(words), 4):
+        label, encoding, payload, after = words[at : at + 4]
+        run += _from_base64(payload) if encoding in b"bB" else binascii.a2b_qp(payload, header=True)
+        # Mailers split a character between two words, so neighbours are decoded together.
+        if after or words[at + 4 : at + 5] != [label]:
+            text += to_text(run, b"" if label.lower() in _DEFAULT_LABELS else label), to_text(after)
+            run = b""
+    return "".join(text)
+
+
+def clip(data: bytes, limit: int) -> bytes:
+    """At most `limit` bytes, not ending inside a UTF-8 character."""
+    if len(data) <= limit:
+        return data
+    end = limit
+    while end > max(limit - 3, 0) and data[end] & 0xC0 == 0x80:
+        end -= 1
+    return data[:end]

@@ -1,0 +1,71 @@
+"""Text as it looks: styled letters made plain, invisible marks removed, look-alike letters restored.
+
+The cost is bounded by the limit on the result, however much the input would expand.
+"""
+
+import re
+
+from turbohtml.detect import normalize
+
+from milter.message.decoding import clip
+
+# Normalising is quadratic in a run of combining marks, and can make text 18 times as long.
+_CHUNK = 512
+
+_MARKS = (
+    "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef"
+)
+_INVISIBLE = re.compile(f"[{_MARKS}][{_MARKS} \xa0]*+")
+# Cyrillic and Greek letters that pass for Latin ones in common fonts.
+_FOREIGN = "аеорсухіјѕԁһӏԛԝАВЕКМНОРСТУХІЈЅοανιρυκΑΒΕΖΗΙΚΜΝΟΡΤΥΧ"
+_LATIN = "aeopcyxijsdhlqwABEKMHOPCTYXIJSoavipukABEZHIKMNOPTYX"
+_CYRILLIC_END = _FOREIGN.index("ο")
+_TO_LATIN = str.maketrans(_FOREIGN, _LATIN)
+_TO_CYRILLIC = str.maketrans(_LATIN[:_CYRILLIC_END], _FOREIGN[:_CYRILLIC_END])
+_OTHER = "\u0370-\u052f"  # the Greek and Cyrillic blocks
+_OTHER_LETTER = re.compile(f"[{_OTHER}]")
+_MIXED = re.compile(f"[A-Za-z](?:[{_OTHER}]|(?<=[{_OTHER}].))")
+_WORD = re.compile(f"[A-Za-z{_OTHER}]+")
+
+
+def legible(text: str, limit: int, notes: list[bytes]) -> bytes:
+    """At most `limit` bytes of UTF-8. The disguises that were found are added to `notes`."""
+    if not text.isascii():
+        text = _plain_letters(_INVISIBLE.sub(_keep_space, text), limit)
+        if _OTHER_LETTER.search(text) and _MIXED.search(text):
+            notes.append(b"text:mixed-scripts")
+            text = _restore_look_alikes(text)
+    return clip(text[:limit].encode(errors="replace"), limit).strip()
+
+
+def _keep_space(marks: re.Match[str]) -> str:
+    return " " if " " in marks[0] or "\xa0" in marks[0] else ""
+
+
+def _plain_letters(text: str, limit: int) -> str:
+    plain = ""
+    for at in range(0, len(text), _CHUNK):
+        plain += normalize("NFKC", text[at : at + _CHUNK])
+        if len(plain) >= limit:
+            break
+    return plain[:limit]
+
+
+def _restore_look_alikes(text: str) -> str:
+    """Put each word into one script, if look-alike letters are all that stands in the way."""
+    # A word such as "a" or "copy" can be spelt in look-alikes alone; the rest of the text decides.
+    latin = text.translate(_TO_LATIN)
+    mostly_latin = len(_OTHER_LETTER.findall(latin)) * 10 < len(latin)
+
+    def restore(match: re.Match[str]) -> str:
+        word = match[0]
+        if word.isascii():
+            return word
+        as_latin, as_cyrillic = word.translate(_TO_LATIN), word.translate(_TO_CYRILLIC)
+        fits_cyrillic = min(as_cyrillic) > "z"
+        if as_latin.isascii() and (mostly_latin or not fits_cyrillic):
+            return as_latin
+        return as_cyrillic if fits_cyrillic else word
+
+    return _WORD.sub(restore, text)

@@ -1,0 +1,100 @@
+"""The headers that say something about the sender, and nothing about when or how the mail was stored.
+
+Junk holds last month's mail and Archive holds years of it, so a date, a mail client's status or
+another filter's verdict would be learnt in place of the mail itself.
+"""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from milter.message.decoding import clip, header_text, is_plain
+from milter.message.disguises import legible
+from milter.message.mime import Fields
+from milter.message.received import public_hop
+
+MAX_HEADERS = 6000  # bytes kept
+MAX_VALUE = 600  # bytes read of one header
+MAX_NAME = 60
+_FIRST = (b"from:", b"to:", b"message-id:", b"reply-to:")  # when there is no room for all
+
+_LEFT_OUT = re.compile(
+    # Added, dropped or changed in delivery
+    rb"return-path|(?:x-)?(?:delivered|original|envelope|apparently)-to|x-envelope-.*|x-mailbox-line|bcc"
+    rb"|content-length|lines|content-transfer-encoding|x-mime-autoconverted|x-(?:rcpt|resolved)-.*|x-sieve.*"
+    # Times
+    rb"|(?:.*-)?date|.*time(?:stamp)?|expires"
+    # Mail stores and clients
+    rb"|(?:x-)?status|x-(?:uidl?|keywords|label|account-key|tuid)"
+    rb"|x-(?:imap|mozilla|evolution|kmail|gmail|gm-|getmail|fetchmail|offlineimap).*"
+    # Filters and scanners
+    rb"|(?:x-)?.*(?:spam|virus|scan|junk|phish).*|x-(?:bogosity|crm114|amavis|pyzor|razor|dcc|greylist).*"
+    rb"|x-(?:ms-exchange|microsoft|forefront|proofpoint|barracuda|ironport|mimecast|ymail).*"
+    # Signatures and their like, different in every message
+    rb"|arc-.*|x-google-.*|x-received|autocrypt|(?:x-)?face"
+)
+_FOLD = re.compile(rb"\n[ \t]+")
+_POSTFIX_ID = re.compile(rb"<\d{14}\.[0-9A-F]{6,}@")
+_SIGNER = re.compile(rb"(?<![^;\s])d=[\w.-]+")
+_RESULT = re.compile(rb"\b(?:spf|dkim|dmarc)=\w+")
+
+
+def kept_headers(fields: Fields, notes: list[bytes]) -> tuple[bytes, bytes]:
+    """The subject, not yet decoded, and the other headers as lines of `name: value` in UTF-8."""
+    lines, subject = [], b""
+    for written, value in fields:
+        name, reduce = _treatment(written[:MAX_NAME])
+        if name == b"subject: ":
+            subject = subject or value
+        elif name and (value := reduce(value[:MAX_VALUE])):
+            lines.append(name + value)
+    block = b"\n".join(lines)
+    if len(block) > MAX_HEADERS:
+        block = b"\n".join(sorted(lines, key=lambda line: not line.startswith(_FIRST)))[:MAX_HEADERS]
+    block = unfold(block)
+    if b"=?" in block or not is_plain(block):
+        block = b"\n".join([readable(line, MAX_VALUE, notes) for line in block.split(b"\n")])
+    return subject, clip(block, MAX_HEADERS)
+
+
+def unfold(value: bytes) -> bytes:
+    return _FOLD.sub(b" ", value)
+
+
+def readable(value: bytes, limit: int, notes: list[bytes]) -> bytes:
+    """An unfolded header as one line of UTF-8."""
+    if b"=?" not in value and is_plain(value):
+        return value[:limit]
+    return b" ".join(legible(header_text(value), limit, notes).split())
+
+
+@lru_cache(maxsize=1024)
+def _treatment(name: bytes) -> tuple[bytes, Callable[[bytes], bytes]]:
+    """How a kept header's line starts (nothing if it is left out), and what reduces its value."""
+    name = name.lower()
+    reducers = {
+        b"received": public_hop,
+        b"message-id": _senders_id,
+        b"dkim-signature": _signer,
+        b"domainkey-signature": _signer,
+        b"authentication-results": _results,
+        b"received-spf": _first_word,
+    }
+    return b"" if _LEFT_OUT.fullmatch(name) else name + b": ", reducers.get(name, bytes.strip)
+
+
+def _senders_id(value: bytes) -> bytes:
+    """Postfix supplies a missing Message-ID, so the copy with it has to equal the one without."""
+    return b"" if _POSTFIX_ID.match(value) else value.strip()
+
+
+def _signer(value: bytes) -> bytes:
+    return b" ".join(_SIGNER.findall(value))
+
+
+def _results(value: bytes) -> bytes:
+    return b" ".join(_RESULT.findall(value))
+
+
+def _first_word(value: bytes) -> bytes:
+    return b"".join(value.split()[:1])

@@ -1,0 +1,37 @@
+"""A Received header, reduced to what every interface can know about the hop.
+
+The milter is not shown the newest Received and makes one up from the connection, so the rest of
+the header (receiver, queue id, date) would make verdicts differ by interface. Hops inside a private
+network differ by the mail's route, and are left out.
+"""
+
+import re
+
+_ADDRESS = rb"(?:ipv6:)?(?:::ffff:)?(?P<address>\d++\.\d++\.\d++\.\d++|[0-9a-f]*+:[0-9a-f:]++)"
+# Postfix, Sendmail:  from HELO (USER@NAME [ADDRESS])
+# qmail:              from NAME (HELO HELO) (ADDRESS)
+# Exim:               from NAME ([ADDRESS]:PORT helo=HELO)   or   from [ADDRESS] (helo=HELO)
+_HOP = re.compile(
+    rb"from\s++(?:(?P<first>\S++)\s++)?(?:\(helo (?P<qmail>[^\s)]*+)\)\s++)?\(?(?:[^\s@]*+@)?"
+    rb"(?:(?P<name>[\w.-]++)\s++)?\[?"
+    + _ADDRESS
+    + rb"(?:\]\S*+\s++\(?(?:port=\d++ )?helo=(?P<exim>[^\s)]++))?"
+)
+_PRIVATE = re.compile(
+    rb"(?:0|10|127|192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\."
+    rb"|(?![23][0-9a-f]{3}:)[0-9a-f]*:"  # public IPv6 is 2000::/3
+)
+
+
+def public_hop(received: bytes) -> bytes:
+    """`HELO NAME ADDRESS` of the sending host, or nothing if it is not shown or not public."""
+    received = received.lower()
+    hop = _HOP.match(received)
+    if not hop or _PRIVATE.match(hop["address"]):
+        return b""
+    first, qmail, name, address, exim = hop.groups()
+    if qmail or exim or (not name and b"(exim " in received):
+        helo, name = qmail or exim or first, first
+    else:
+        helo = first
+    return b"%b %b %b" % (helo or b"[%b]" % address, name or b"unknown", address)
