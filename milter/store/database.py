@@ -17,6 +17,12 @@ from milter.errors import NbmilterError
 from milter.store import sightings  # noqa: F401 (defines tables)
 from milter.store.schema import FORMAT, metadata, state
 
+_MEND = "restore a backup, or move it away and retrain"
+
+
+class DamagedDatabase(NbmilterError):
+    """The SQLite file is corrupt."""
+
 
 class Database:
     def __init__(self, location: str, patience: int = 60) -> None:
@@ -77,6 +83,12 @@ class Database:
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 raise NbmilterError(f"database {self.name}: a reader holds on to deleted rows; try again")
 
+    def check_integrity(self) -> None:
+        """Read every page of an SQLite file. PostgreSQL looks after its own."""
+        with self.reading() as connection:
+            if self.path and connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
+                raise DamagedDatabase(f"database {self.name} is damaged; {_MEND}")
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -93,7 +105,10 @@ class Database:
         except SQLAlchemyError as error:
             self._checked = False
             cause = error.orig if isinstance(error, DBAPIError) else error
-            raise NbmilterError(f"database {self.name}: {str(cause).splitlines()[0]}") from error
+            problem = f"database {self.name}: {str(cause).splitlines()[0]}"
+            if getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise DamagedDatabase(f"{problem}; {_MEND}") from error
+            raise NbmilterError(problem) from error
 
     def _create_file(self, path: Path) -> None:
         """For its owner only. Root gives it to the folder's owner; SQLite's side files follow suit."""

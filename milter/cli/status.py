@@ -1,0 +1,56 @@
+"""`status`."""
+
+from datetime import datetime
+
+import click
+import msgspec
+
+from milter.cli import options
+from milter.cli.output import print_table
+from milter.config import Sources
+from milter.errors import printable
+from milter.scoring.verdict import THRESHOLD
+
+
+@click.command(epilog="Example: nbmilter status --json")
+@options.as_json
+@click.pass_obj
+def status(sources: Sources, as_json: bool) -> None:
+    """Show what has been learnt, and what is missing."""
+    from milter.store.database import Database
+    from milter.store.status import read_status
+
+    settings = sources.load()
+    found = read_status(Database(settings.database), settings.model)
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(found)).decode())
+        return
+    click.secho("Ready." if found.ready else "Not ready.", fg="green" if found.ready else "yellow", bold=True)
+    for problem in found.problems:
+        click.echo(printable(problem))
+    lines = {
+        "Learnt": f"{found.messages['spam']:,} spam and {found.messages['ham']:,} ham ({found.variant})",
+        "Last retrain": _when(found.last_retrain),
+        "Last change": _when(found.last_change),
+    }
+    if found.threshold is not None:
+        lines["Threshold"] = (
+            f"{THRESHOLD} points, at a probability of {found.threshold:.4f},"
+            f" to lose at most {found.ham_loss_budget:.2%} of ham"
+        )
+    if found.estimated_ham_loss is not None and found.estimated_catch_rate is not None:
+        lines["Estimated"] = (
+            f"{found.estimated_ham_loss:.2%} of ham lost, {found.estimated_catch_rate:.1%} of spam caught"
+        )
+    lines["Database"] = f"{printable(found.database)} ({found.database_bytes / 1e6:,.1f} MB)"
+    click.echo()
+    for name, value in lines.items():
+        click.echo(f"{name:14}{value}")
+    if found.users:
+        click.echo()
+        rows = [(user or "(admin)", *msgspec.structs.astuple(tally)) for user, tally in found.users.items()]
+        print_table(("User", "Spam", "Ham", "Personal", "Held back"), rows)
+
+
+def _when(moment: datetime | None) -> str:
+    return f"{moment.astimezone():%F %R %Z}" if moment else "never"
