@@ -5,6 +5,7 @@ the daemon, not even a database that cannot be read.
 """
 
 import contextlib
+import gc
 import logging
 import os
 import resource
@@ -31,6 +32,8 @@ def serve(sources: Sources, workers: int = 1) -> None:
         raise NbmilterError(f"nothing to serve: add [smtp], [lmtp], [milter] or [spamd] to {where}")
     _start_logging()
     _allow_many_files()
+    gc.freeze()  # what the imports made stays shared among workers, and out of every collection
+    gc.set_threshold(2000)
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # until there are handlers
     notifier = Notifier()
     service = Service(settings, tally=Tally(workers), sources=sources)

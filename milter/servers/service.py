@@ -162,12 +162,14 @@ class Session:
         return refused
 
     def end(self, reason: str) -> None:
+        hang_up = self._hang_up
         self.close()
-        self._hang_up(reason)
+        hang_up(reason)
 
     def close(self) -> None:
         """The connection is gone. Calling it again does nothing."""
         self._count(0)
+        self._hang_up = lambda reason: None  # no cycle may keep the protocol, and its message, alive
         if self in self.service.sessions:
             self.service.sessions.remove(self)
             self.service.tally.add("connections", -1)

@@ -46,7 +46,7 @@ class Worker:
         loop.add_signal_handler(signal.SIGTERM, self._stop.set)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         if lifeline is not None:
-            loop.add_reader(lifeline, lambda: (loop.remove_reader(lifeline), self._stop.set()))
+            loop.add_reader(lifeline, self._on_orphaned, lifeline)
 
         chores = [asyncio.create_task(self._follower.run())]
         with contextlib.suppress(TimeoutError):
@@ -75,6 +75,10 @@ class Worker:
             self._notifier.alive()
             self._service.sweep()
             await asyncio.sleep(TICK_SECONDS)
+
+    def _on_orphaned(self, lifeline: int) -> None:
+        asyncio.get_running_loop().remove_reader(lifeline)
+        self._stop.set()
 
     def _reload(self, quiet: bool) -> None:
         self._notifier.reloading()
