@@ -1,0 +1,56 @@
+"""A message to and from the wire form of DATA (RFC 5321, 4.5.2), in bulk and without sockets.
+
+Only CRLF.CRLF ends a message on the way in. A bare LF becomes CRLF before dots are stuffed again, so
+a next hop that takes it for a line end cannot find a second message inside. Nothing here can fail.
+"""
+
+from collections.abc import Iterator
+
+CRLF = b"\r\n"
+END = b"\r\n.\r\n"
+PIECE = 128 * 1024  # the most that is handled without giving other connections a turn
+
+
+class DataDecoder:
+    """Call `feed` until `rest`, what the client sent after the message, is no longer None."""
+
+    def __init__(self) -> None:
+        self.rest: bytes | None = None
+        # The line end of the DATA command makes the first line like any other; it is not passed on.
+        self._undecided = CRLF
+        self._skip = len(CRLF)
+
+    def feed(self, chunk: bytes) -> bytes:
+        """As much more of the message as is certain, however the stream was cut into chunks."""
+        wire = self._undecided + chunk
+        if (end := wire.find(END)) >= 0:
+            wire, self.rest = wire[: end + len(CRLF)], wire[end + len(END) :]
+        else:
+            certain = len(wire) - next(size for size in (4, 3, 2, 1, 0) if wire.endswith(END[:size]))
+            wire, self._undecided = wire[:certain], wire[certain:]
+        if not wire:
+            return b""
+        skip, self._skip = self._skip, 0
+        return with_crlf(wire.replace(b"\r\n.", CRLF))[skip:]
+
+
+def with_crlf(text: bytes) -> bytes:
+    if text.count(b"\n") == text.count(CRLF):
+        return text
+    return text.replace(CRLF, b"\n").replace(b"\n", CRLF)
+
+
+def encode(*parts: bytes | memoryview) -> Iterator[bytes]:
+    """The wire form of the joined parts, whose lines end in CRLF, in pieces of about PIECE bytes."""
+    ready, line_starts = b"", True
+    for part in parts:
+        for start in range(0, len(part), PIECE):
+            if len(ready) >= PIECE:
+                yield ready
+                ready = b""
+            piece = bytes(part[start : start + PIECE])
+            if line_starts and piece.startswith(b"."):
+                ready += b"."
+            ready += piece.replace(b"\n.", b"\n..")
+            line_starts = piece.endswith(b"\n")
+    yield ready + (b".\r\n" if line_starts else END)
