@@ -7,6 +7,8 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from milter import cli
+from milter.store.database import Database
+from tests.integration.postgresql import PostgreSQL
 from tests.mail import demo_mbox
 
 settings.register_profile(
@@ -61,3 +63,24 @@ def scratch():
     with tempfile.TemporaryDirectory(prefix="nb", dir="/tmp") as folder:
         Path(folder).chmod(0o755)
         yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def location(request, tmp_path):
+    """The path or URL of an empty database, of each kind."""
+    if request.param == "sqlite":
+        return str(tmp_path / "site.db")
+    return request.getfixturevalue("postgresql").new_database()
+
+
+@pytest.fixture
+def database(location):
+    database = Database(location)
+    yield database
+    database.close()

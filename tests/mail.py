@@ -1,5 +1,7 @@
 """Mail for tests."""
 
+import random
+from functools import cache
 from importlib.resources import files
 
 from milter.training.files import messages
@@ -12,3 +14,21 @@ def demo_mbox(name):
 def demo_mail(name):
     """The messages of `train-spam`, `train-ham`, `unseen-spam` or `unseen-ham`, with LF line ends."""
     return [raw for _, raw in messages([demo_mbox(name)])]
+
+
+def synthetic(topic, number):
+    """A message whose words are partly common ones, and partly those of its topic. The same every time."""
+    rng, common, own = random.Random(f"{topic} {number}"), _words("common", 300), _words(topic, 120)
+    subject = " ".join(rng.choices(own, k=2) + rng.choices(common, k=2))
+    body = " ".join(rng.choice(own if rng.random() < 0.4 else common) for _ in range(60))
+    return f"From: {rng.choice(own)}@example.net\nSubject: {subject}\n\n{body}\n".encode()
+
+
+@cache
+def _words(seed, count):
+    rng = random.Random(seed)
+    return ["".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=rng.randint(3, 8))) for _ in range(count)]
+
+
+def as_mbox(raws):
+    return b"".join(b"From sender@example.net Mon Jan  4 10:00:00 2027\n" + raw + b"\n" for raw in raws)

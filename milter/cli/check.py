@@ -7,12 +7,10 @@ from collections.abc import Sequence
 import click
 
 from milter.cli import options
-from milter.cli.output import Complaints
+from milter.cli.output import Complaints, styled_verdict
 from milter.config import Sources
 from milter.errors import printable
 from milter.scoring.verdict import Verdict
-
-COLOURS = {"spam": "red", "ham": "green"}
 
 
 @click.command(epilog="Example: nbmilter check --json ~/Maildir")
@@ -57,5 +55,5 @@ def _json_line(name: str, verdict: Verdict) -> str:
 
 
 def _plain_line(name: str, verdict: Verdict) -> str:
-    kind = click.style(f"{verdict.kind:9}", fg=COLOURS.get(verdict.kind, "yellow"))
+    kind = styled_verdict(verdict.kind, width=9)
     return f"{kind} {verdict.shown_score:6.1f}  {verdict.probability:.4f}  {printable(name)}"

@@ -11,6 +11,10 @@ def warn(problem: str) -> None:
     click.echo(f"{click.style('nbmilter:', fg='red')} {printable(problem)}", err=True)
 
 
+def styled_verdict(kind: str, width: int = 0) -> str:
+    return click.style(kind.ljust(width), fg={"spam": "red", "ham": "green"}.get(kind, "yellow"))
+
+
 class Complaints:
     """Reports each problem that the command can go on from, and fails at the end if there was one."""
 

@@ -1,13 +1,12 @@
 """Listing the ledger's runs, and taking one back."""
 
-import time
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from milter.store.database import Database
 from milter.store.ledger import set_scope
-from milter.store.schema import events, runs, state
+from milter.store.schema import events, runs
 
 
 class RunSummary(NamedTuple):
@@ -39,9 +38,3 @@ def undo_run(database: Database, run: int) -> int:
     """Void a run's events, so that earlier labels stand again. Returns how many there were."""
     with database.writing() as connection:
         return set_scope(connection, "undone", events.c.run == run)
-
-
-def mark_retrained(database: Database) -> None:
-    """A retrain that finds nothing new is no run, but `status` should still show that it works."""
-    with database.writing() as connection:
-        connection.execute(state.update().values(retrained=time.time()))

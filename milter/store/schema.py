@@ -13,7 +13,6 @@ state = Table(
     Column("format", BigInteger, nullable=False),
     Column("revision", BigInteger, nullable=False),  # goes up with each change to the ledger
     Column("erased_at", BigInteger, nullable=False),  # the revision that last deleted messages
-    Column("retrained", Double),  # when every IMAP account was last read to the end
 )
 
 messages = Table(

@@ -4,14 +4,13 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
 import msgspec
-import sqlalchemy as sa
 
 from milter.config import ModelSettings
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.labels import shared_teaching, standing
 from milter.store.models import StoredModel
-from milter.store.schema import state
+from milter.store.sightings import last_scan
 
 
 class Tally(msgspec.Struct):
@@ -44,7 +43,6 @@ def read_status(database: Database, settings: ModelSettings) -> Status:
     model = stored.refresh()
     with database.reading() as connection:
         behind = ledger.revision(connection) > (stored.head.revision if stored.head else 0)
-        retrained = connection.scalar(sa.select(state.c.retrained))
         histories = ledger.histories(connection).values()
     shared = Counter(taught.label for history in histories if (taught := shared_teaching(history)))
     seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -76,7 +74,7 @@ def read_status(database: Database, settings: ModelSettings) -> Status:
         problems=problems,
         messages={"spam": shared["spam"], "ham": shared["ham"]},
         users=users,
-        last_retrain=_moment(retrained),
+        last_retrain=_moment(last_scan(database)),
         last_change=_moment(stored.trained_at),
         variant=settings.variant,
         ham_loss_budget=settings.ham_loss,

@@ -1,0 +1,92 @@
+import pytest
+
+from milter.config import Settings
+from milter.message.extract import read
+from milter.store.database import Database
+from milter.store.ledger import Act, Run
+from milter.training.trainer import Trainer
+from tests.site import Site, mail
+
+ANN, BOB = ("--user", "ann@example.org"), ("--user", "bob@example.org")
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path / "site.db")
+
+
+def retrain(site, **accounts):
+    """One run over accounts, each given as the mail in its spam and ham folders. Returns who was held."""
+    database = Database(site.location)
+    run = Run(database, "retrain")
+    for user, folders in accounts.items():
+        for label, raws in zip(("spam", "ham"), folders, strict=True):
+            run.record(
+                [
+                    Act(r.identity, r.extract.pack(), label, user, "found", "", 0, False)
+                    for r in map(read, raws)
+                ]
+            )
+    return [held.user for held in Trainer(database, Settings()).update()]
+
+
+def folders(start):
+    return mail("spam", 60, start), mail("ham", 60, start)
+
+
+@pytest.mark.parametrize("swapped", range(3))
+def test_swapped_folders_are_kept_out_of_a_first_run_and_other_accounts_go_on(site, swapped):
+    accounts = {f"user{n}": folders(100 * n)[:: -1 if n == swapped else 1] for n in range(3)}
+    assert retrain(site, **accounts) == [f"user{swapped}"]
+    assert site.counts() == (120, 120)
+    assert "spam" not in site.check(mail("ham", 10, 900), "--user", f"user{swapped}")
+
+
+def test_swapping_the_only_accounts_folders_changes_nothing_until_they_are_mended(site):
+    retrain(site, ann=folders(0))
+    before = site.scores()
+    assert retrain(site, ann=folders(0)[::-1]) == ["ann"]
+    assert site.scores() == before
+    assert "held back" in site.status()["problems"][0]
+    assert retrain(site, ann=folders(0)) == []
+    assert (site.scores(), site.status()["problems"]) == (before, [])
+
+
+def test_an_account_with_quite_different_mail_is_let_in(site):
+    retrain(site, ann=folders(0))
+    assert retrain(site, bob=(mail("lottery", 60), mail("physics", 60))) == []
+
+
+def test_a_flood_of_wrong_labels_is_kept_out_with_evidence_unless_forced(site):
+    before, flood = site.train(100, *ANN).scores(), mail("ham", 500, 1000)
+    assert (
+        "kept out of the shared model: other mail contradicts 100%" in site.learn("spam", flood, *BOB).stderr
+    )
+    assert site.scores() == before
+    site.learn("spam", flood[:1], *BOB, "--force")
+    assert site.counts() == (600, 100)
+
+
+def test_a_trickle_of_wrong_labels_stays_personal(site):
+    before = site.train(100, *ANN).scores()
+    for start in range(1000, 1040, 10):
+        site.learn("spam", mail("ham", 10, start), *BOB)
+    site.run("rebuild")
+    assert site.scores() == before
+    assert site.status()["users"]["bob@example.org"]["personal"] == 40
+
+
+def test_two_people_who_disagree_about_a_newsletter_each_get_their_way(site):
+    site.train(100, *ANN).learn("ham", mail("ham", 5, 500), *BOB)
+    for issue in mail("newsletter", 5):
+        site.learn("ham", [issue], *ANN)
+        site.learn("spam", [issue], "--user", "Bob+news@Example.org")
+    for _ in ("as learnt", "rebuilt"):
+        assert set(site.check(mail("newsletter", 5, 100), *BOB)) == {"spam"}
+        assert "spam" not in site.check(mail("newsletter", 5, 100), *ANN)
+        site.run("rebuild")
+
+
+def test_a_lone_users_correction_is_for_everyone(site):
+    site.train(100, *ANN).learn("spam", mail("ham", 1, 500), *ANN)
+    assert site.check(mail("ham", 1, 500)) == ["spam"]
