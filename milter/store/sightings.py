@@ -119,11 +119,13 @@ class Sightings:
 
     @cached_property
     def judged(self) -> dict[bytes, Judged]:
-        """Read late, after the folders are listed: `sort` writes before it moves, so no move is unexplained."""
+        """Read after the folders are listed: `sort` writes before it moves, so no move is unexplained."""
         with self._database.reading() as connection:
             return {row[1]: Judged._make(row[2:]) for row in self._rows(connection, judged)}
 
-    def save(self, seen: Collection[Copy], changed: Mapping[bytes, History], left: Collection[Copy] = ()) -> None:
+    def save(
+        self, seen: Collection[Copy], changed: Mapping[bytes, History], left: Collection[Copy] = ()
+    ) -> None:
         self.histories.update(changed)
         if (seen or changed or left) and not self._dry_run:
             with self._database.writing() as connection:
@@ -163,7 +165,9 @@ class Sightings:
                     connection.execute(table.delete().where(table.c.mailbox == mailbox))
 
     def _rows(self, connection: sa.Connection, table: Table) -> list[tuple[Any, ...]]:
-        return list(map(tuple, connection.execute(table.select().where(table.c.mailbox == self._mailbox)).all()))
+        return list(
+            map(tuple, connection.execute(table.select().where(table.c.mailbox == self._mailbox)).all())
+        )
 
     def _replace(self, connection: sa.Connection, table: Table, rows: Collection[tuple[Any, ...]]) -> None:
         """An upsert as both SQLite and PostgreSQL spell it; rows go to the driver as they are, for speed."""

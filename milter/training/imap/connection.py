@@ -1,6 +1,6 @@
 """Logging in to a mailbox, over verified TLS only and with a time-out on everything.
 
-Every failure is an `NbmilterError` that names the mailbox, and holds no secret and no mail text.
+Every failure is an `ImapError` that names the mailbox or server, and holds no secret and no mail text.
 """
 
 import os
@@ -24,12 +24,11 @@ READ_SECONDS = 60
 COMMAND_SECONDS = 60  # for `password_command`
 
 
-class Unreachable(NbmilterError):
-    """No connection, or a lost one: trying again may help."""
-
-
-class Dropped(Unreachable):
-    """A connection that was made, and then lost."""
+class ImapError(NbmilterError):
+    def __init__(self, problem: str, transient: bool = False, for_everyone: bool = False) -> None:
+        super().__init__(printable(problem))
+        self.transient = transient  # trying again may help
+        self.for_everyone = for_everyone  # the other users of a master login would fail alike
 
 
 class Mailbox(NamedTuple):
@@ -75,7 +74,7 @@ def read_password(account: ImapAccount) -> str:
         problem = f"password_command failed with exit status {error.returncode}"
     except subprocess.TimeoutExpired:
         problem = f"password_command took over {COMMAND_SECONDS} seconds"
-    raise NbmilterError(f"{Mailbox(account, account.user)}: {printable(problem)}")
+    raise ImapError(f"{Mailbox(account, account.user)}: {problem}", for_everyone=True)
 
 
 def _run(command: str) -> bytes:
@@ -101,39 +100,43 @@ def connect(mailbox: Mailbox, password: str | None = None) -> Iterator[IMAPClien
     except (OSError, ProtocolError, IMAPClient.AbortError) as error:
         # imaplib quotes the line that confused it, which could be someone's mail.
         reason = _reason(error) if isinstance(error, OSError) else "it ended or was garbled"
-        raise Dropped(f"{mailbox}: lost the connection: {reason}") from None
+        raise ImapError(f"{mailbox}: lost the connection: {reason}", transient=True) from None
     except IMAPClient.Error as error:
-        raise NbmilterError(f"{mailbox}: {_reason(error)}") from None
+        raise ImapError(f"{mailbox}: {_reason(error)}") from None
     finally:
         with suppress(OSError):
             client.shutdown()
 
 
 def _open(mailbox: Mailbox) -> IMAPClient:
-    account = mailbox.account
-    server = printable(f"{account.host} port {mailbox.port}")
+    account, timeout = mailbox.account, SocketTimeout(CONNECT_SECONDS, READ_SECONDS)
     try:
         context = ssl.create_default_context(cafile=account.ca_file)
     except OSError as error:
-        raise NbmilterError(f"{server}: cannot use ca_file {account.ca_file}: {_reason(error)}") from None
-    timeout = SocketTimeout(CONNECT_SECONDS, READ_SECONDS)
+        raise ImapError(
+            f"cannot use ca_file {account.ca_file}: {_reason(error)}", for_everyone=True
+        ) from None
+    transient = False
     try:
-        client = IMAPClient(account.host, mailbox.port, ssl=not mailbox.starttls, ssl_context=context, timeout=timeout)
+        client = IMAPClient(
+            account.host, mailbox.port, ssl=not mailbox.starttls, ssl_context=context, timeout=timeout
+        )
         # IMAPClient writes a command and its line end apart, which Nagle's rule would delay by 40 ms.
         client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        client._imap.debug = 0  # or it formats every line, passwords included, for its log
+        client._imap.debug = 0  # or it formats every line for its log
         if mailbox.starttls:
             client.starttls(context)
+        return client
     except ssl.SSLCertVerificationError as error:
-        advice = "for a private certificate, set ca_file"
-        raise NbmilterError(f"{server}: bad certificate: {error.verify_message} ({advice})") from None
+        reason = f"bad certificate: {error.verify_message} (for a private one, set ca_file)"
     except CapabilityError:
-        raise NbmilterError(f"{server}: no STARTTLS is offered, so the password was not sent") from None
+        reason = "it offers no STARTTLS, so the password was not sent"
     except (OSError, UnicodeError, IMAPClient.Error) as error:
-        wrong_kind = isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER"
-        reason = 'it does not start with TLS; try tls = "starttls"' if wrong_kind else _reason(error)
-        raise Unreachable(f"cannot connect to {server}: {reason}") from None
-    return client
+        transient = getattr(error, "reason", "") != "WRONG_VERSION_NUMBER"
+        reason = _reason(error) if transient else 'it does not start with TLS; try tls = "starttls"'
+    raise ImapError(
+        f"cannot connect to {account.host} port {mailbox.port}: {reason}", transient, for_everyone=True
+    )
 
 
 def _log_in(client: IMAPClient, mailbox: Mailbox, password: str) -> None:
@@ -152,14 +155,14 @@ def _log_in(client: IMAPClient, mailbox: Mailbox, password: str) -> None:
             raise error.__context__ from None
         # Only a reply with a response code (RFC 5530) is quoted: others may echo what was sent.
         reply = re.search(r"\[[A-Z-]{4,}\][^'\"]*", str(error).replace(password, "..."))
-        said = f" (the server says: {printable(reply[0][:200])})" if reply else ""
+        said = f" (the server says: {reply[0][:200]})" if reply else ""
         if reply and reply[0].startswith(("[UNAVAILABLE]", "[LIMIT]", "[INUSE]")):
-            raise Unreachable(f"{mailbox}: cannot log in just now{said}") from None
+            raise ImapError(f"{mailbox}: cannot log in just now{said}", transient=True) from None
         check = "the token may have expired" if account.auth == "xoauth2" else "check the user and password"
         if account.auth == "password" and client.has_capability("AUTH=XOAUTH2"):
             check += ', or try auth = "xoauth2"'
-        raise NbmilterError(f"{mailbox}: login refused: {check}{said}") from None
+        raise ImapError(f"{mailbox}: login refused: {check}{said}") from None
 
 
 def _reason(error: Exception) -> str:
-    return printable(str(getattr(error, "strerror", None) or error)[:200])
+    return str(getattr(error, "strerror", None) or error)[:200]

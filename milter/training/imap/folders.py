@@ -1,6 +1,6 @@
 """Which folders hold spam and ham, and what is in them now. Folders are opened read-only (EXAMINE).
 
-A folder that is named in the config but is not on the server raises `NbmilterError`.
+A folder that is named in the config but is not on the server raises `ImapError`.
 """
 
 from typing import NamedTuple
@@ -8,9 +8,8 @@ from typing import NamedTuple
 from imapclient import IMAPClient
 
 from milter.config import ImapAccount
-from milter.errors import NbmilterError, printable
 from milter.store.sightings import digest
-from milter.training.imap.connection import Dropped, Mailbox, connect
+from milter.training.imap.connection import ImapError, Mailbox, connect
 from milter.training.imap.labels import ANSWERED, JUNK, NOT_JUNK, SEEN
 
 INBOX = "INBOX"
@@ -58,12 +57,12 @@ def choose(client: IMAPClient, mailbox: Mailbox) -> Folders:
             if name in uses:
                 return name
         there = ", ".join(sorted(uses))[:300]
-        raise NbmilterError(printable(f'{mailbox}: no folder "{wanted}"; there are: {there}'))
+        raise ImapError(f'{mailbox}: no folder "{wanted}"; there are: {there}')
 
     account = mailbox.account
     spam, ham = [named(name) for name in account.spam or ()], [named(name) for name in account.ham or ()]
     if both := set(spam) & set(ham):
-        raise NbmilterError(printable(f'{mailbox}: folder "{min(both)}" is in both `spam` and `ham`'))
+        raise ImapError(f'{mailbox}: folder "{min(both)}" is in both `spam` and `ham`')
     if account.spam is None:
         spam = [name for name in special(b"\\junk", "junk", "spam") if name not in ham]
     if account.ham is None:
@@ -78,7 +77,9 @@ def list_folder(client: IMAPClient, name: str, is_spam: bool) -> Listing:
 
     def search(*criteria: bytes) -> list[int]:
         pages = (b"%d:%d" % (start + 1, min(start + PAGE, count)) for start in range(0, count, PAGE))
-        return [uid for page in (pages if count > PAGE else [b"ALL"]) for uid in client.search([page, *criteria])]
+        return [
+            uid for page in (pages if count > PAGE else [b"ALL"]) for uid in client.search([page, *criteria])
+        ]
 
     marks = dict.fromkeys(search(b"UNDELETED") if count else (), 0)
     if marks and not is_spam:  # in a spam folder, no flag makes a difference
@@ -94,4 +95,6 @@ def list_folder(client: IMAPClient, name: str, is_spam: bool) -> Listing:
 def reopen(client: IMAPClient, mailbox: Mailbox, folder: Listing, readonly: bool = True) -> None:
     """Select a folder again, making sure that its UIDs still mean the same."""
     if digest(folder.name, client.select_folder(folder.name, readonly)[b"UIDVALIDITY"]) != folder.key:
-        raise Dropped(printable(f'{mailbox}: folder "{folder.name}" was replaced while it was being read'))
+        raise ImapError(
+            f'{mailbox}: folder "{folder.name}" was replaced while it was being read', transient=True
+        )

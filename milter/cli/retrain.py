@@ -1,0 +1,90 @@
+"""`retrain`, and what `sort` shares with it."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from milter.cli.output import print_table, warn
+from milter.config import Settings, Sources
+from milter.errors import NbmilterError
+
+if TYPE_CHECKING:
+    from milter.training.imap.retrainer import Result
+
+COLUMNS = {"moved": "Moved to spam", "spam": "Learnt spam", "ham": "Learnt ham", "relabelled": "Relabelled"}
+
+watch_option = click.option(
+    "--watch", is_flag=True, help="Stay connected, and follow each change as it is made."
+)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the table, but change nothing.")
+force_option = click.option(
+    "--force",
+    is_flag=True,
+    help="Share the labels even if they make the model worse, with those held back before.",
+)
+user_option = click.option(
+    "--user", "users", multiple=True, metavar="ADDRESS", help="Only this user's mailbox."
+)
+
+
+@click.command(epilog="Example: nbmilter retrain --dry-run")
+@watch_option
+@dry_run_option
+@force_option
+@user_option
+@click.pass_obj
+def retrain(sources: Sources, watch: bool, dry_run: bool, force: bool, users: Sequence[str]) -> None:
+    """Learn from the IMAP folders in the config.
+
+    It downloads only what is new, and changes nothing in a mailbox.
+    """
+    go_through(sources.load(), users, sorts=False, watches=watch, dry_run=dry_run, force=force)
+
+
+def go_through(
+    settings: Settings, users: Sequence[str], sorts: bool, watches: bool, dry_run: bool, force: bool
+) -> None:
+    if watches and dry_run:
+        raise click.UsageError("--dry-run cannot be used with --watch.")
+    if watches:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+    from milter.training.imap.connection import mailboxes
+    from milter.training.imap.retrainer import Retrainer
+    from milter.training.imap.watch import watch
+
+    names = {settings.user(user) for user in users}
+    chosen = [each for each in mailboxes(settings) if not names or settings.user(each.address) in names]
+    if unknown := names - {settings.user(each.address) for each in chosen}:
+        raise NbmilterError(f"no [[imap]] account in the config has the user {min(unknown)}")
+    retrainer = Retrainer(settings, warn, sorts, dry_run)
+    results = retrainer.once(chosen, force)
+    _print_table([result for result in results if not result.error or result.tally.total()], sorts)
+    if dry_run:
+        click.echo("This was a dry run: nothing was changed.", err=True)
+    if watches and any(not result.error or result.error.transient for result in results):
+        click.echo(f"Watching {len(chosen)} mailbox{'es' * (len(chosen) > 1)}.", err=True)
+        watch(retrainer, chosen, _print_line)
+    elif any(result.error for result in results):
+        raise click.exceptions.Exit(1)
+
+
+def _print_table(results: Sequence["Result"], sorts: bool) -> None:
+    shown = [key for key in COLUMNS if sorts or key != "moved"]
+    rows = []
+    for mailbox, tally, _ in results:
+        skipped = [(why, count) for why, count in tally.most_common() if why not in COLUMNS]
+        reasons = "; ".join(f"{count:,} {why}" for why, count in skipped)
+        rows.append([mailbox.address, *(tally[key] for key in shown), sum(n for _, n in skipped), reasons])
+    if rows:
+        print_table(["Mailbox", *(COLUMNS[key] for key in shown), "Skipped", "Why"], rows)
+
+
+def _print_line(result: "Result") -> None:
+    if done := [
+        f"{title.lower()} {result.tally[key]:,}" for key, title in COLUMNS.items() if result.tally[key]
+    ]:
+        click.echo(f"{result.mailbox}: {', '.join(done)}")

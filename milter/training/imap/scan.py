@@ -1,0 +1,204 @@
+"""One look at a mailbox: download what is new, and offer the ledger each label that has become due.
+
+It changes nothing on the server. Each batch goes into the ledger before it is noted as seen, so a
+scan that is cut short at any moment loses nothing, and the next one carries on from there.
+"""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from imapclient import IMAPClient
+
+from milter.config import Settings
+from milter.message.extract import read
+from milter.progress import progress
+from milter.store.database import Database
+from milter.store.ledger import Act, Run
+from milter.store.sightings import Copy, History, Sightings, digest
+from milter.training.imap.connection import Mailbox
+from milter.training.imap.download import Download, download
+from milter.training.imap.folders import INBOX, Listing, choose, list_folder, reopen
+from milter.training.imap.labels import JUNK, STALE, Offer, Wait, decide
+from milter.training.parallel import parallel_map
+
+# What became of messages: "spam", "ham", "relabelled" or "moved", or else why they were skipped.
+Tally = Counter[str]
+SETTLED, WITHHELD = "already settled", "not given by the server"
+
+PLACED_SECONDS = 2  # from delivery to saving; less may be rounding
+SAVE_EVERY = 1000  # messages in a transaction
+TAGGED = {"spam": True, "ham": False, "unsure": False}  # "untrained" and "unscored" say nothing
+NEW = History()
+
+
+class Found(NamedTuple):
+    """A message that has been downloaded and read."""
+
+    folder: int
+    uid: int
+    identity: bytes
+    tagged: bool | None
+    received: float
+    placed: bool
+    extract: bytes
+
+
+class Scan:
+    """Lists the folders when it is made; `learn` does the rest."""
+
+    def __init__(
+        self, client: IMAPClient, mailbox: Mailbox, database: Database, dry_run: bool = False
+    ) -> None:
+        self.client, self.mailbox, self.now = client, mailbox, time.time()
+        key = digest(mailbox.account.host.lower(), mailbox.port, mailbox.address.lower())
+        self.sightings = Sightings(database, key, dry_run)
+        self.chosen = choose(client, mailbox)
+        # Spam first: mail that is moved meanwhile then shows up in both kinds only if it is ham.
+        listed = [
+            list_folder(client, name, name in self.chosen.spam) for name in self.chosen.spam + self.chosen.ham
+        ]
+        self.folders = {folder.key: folder for folder in listed}
+        self.copies: dict[bytes, list[Copy]] = defaultdict(list)  # those that are there now
+        self._unknown = {folder.key: set(folder.marks) for folder in listed}
+        self._compare()
+
+    def learn(self, run: Run, settings: Settings, tally: Tally) -> None:
+        self._take(self._unknown, run, settings, tally)
+        self._take(self._due(Counter()), run, settings, tally)
+        self._due(tally)
+        self.sightings.finish_scan()
+
+    def _compare(self) -> None:
+        """Bring the copies that are known up to date with the listings."""
+        changed, left, afresh = [], [], {}
+        for known in self.sightings.copies:
+            folder = self.folders.get(known.folder)
+            if not folder or (marks := folder.marks.get(known.uid)) is None:
+                left.append(known)
+                continue
+            self._unknown[folder.key].remove(known.uid)
+            copy = known
+            if marks != known.marks & ~STALE:
+                if marks & known.marks & JUNK:
+                    marks |= known.marks & STALE
+                copy = copy._replace(
+                    marks=marks, noticed=self.now if marks & ~known.marks & JUNK else copy.noticed
+                )
+            if folder.is_spam != known.in_spam:  # the config has changed; nobody has moved anything
+                copy = copy._replace(in_spam=folder.is_spam)
+                past = self.sightings.histories.get(copy.identity, NEW)
+                afresh[copy.identity] = History(taught=past.taught, moved=past.moved)
+            if copy is not known:
+                changed.append(copy)
+            self.copies[copy.identity].append(copy)
+        self.sightings.save(changed, afresh, left)
+
+    def _decide(self, identity: bytes) -> tuple[History, Offer | Wait | None]:
+        past = self.sightings.histories.get(identity, NEW)
+        return decide(self.copies.get(identity, ()), past, self.sightings.judged.get(identity), self.now)
+
+    def _due(self, tally: Tally) -> dict[int, set[int]]:
+        """A copy of each message that has a label to offer, by folder. The rest are tallied and noted."""
+        due, changed = defaultdict(set), {}
+        for identity in self.sightings.histories.keys() | self.copies.keys():
+            history, answer = self._decide(identity)
+            if isinstance(answer, Offer):
+                copy = self.copies[identity][0]
+                due[copy.folder].add(copy.uid)
+                continue
+            if answer:
+                tally[answer] += 1
+            if history != self.sightings.histories.get(identity):
+                changed[identity] = history
+        self.sightings.save((), changed)
+        return due
+
+    def _take(self, uids: dict[int, set[int]], run: Run, settings: Settings, tally: Tally) -> None:
+        """Download these, while other processes read them, and record what they say."""
+
+        def batches() -> Iterator[tuple[int, bool, list[Download]]]:
+            # Ham first, so that what is in both kinds of folder is never learnt as spam.
+            for folder in reversed(self.folders.values()):
+                if wanted := sorted(uids.get(folder.key, ())):
+                    reopen(self.client, self.mailbox, folder)
+                    for batch in download(self.client, wanted):
+                        yield folder.key, folder.name == INBOX, batch
+
+        missing = sum(map(len, uids.values()))
+        if not missing:
+            return
+        pending: list[Found] = []
+        with progress(str(self.mailbox), missing) as advance:
+            try:
+                for found in parallel_map(partial(_read, settings.subject_tag), batches()):
+                    pending += found
+                    missing -= len(found)
+                    advance(len(found))
+                    if len(pending) >= SAVE_EVERY:
+                        full, pending = pending, []
+                        self._record(full, run, settings, tally)
+            finally:  # what came before a connection dropped is kept
+                self._record(pending, run, settings, tally)
+        if missing:
+            tally[WITHHELD] += missing
+
+    def _record(self, batch: list[Found], run: Run, settings: Settings, tally: Tally) -> None:
+        new = [self._new_copy(found) for found in batch if found.uid in self._unknown[found.folder]]
+        user, acts, changed = settings.user(self.mailbox.address), [], {}
+        for identity, found in {found.identity: found for found in batch}.items():
+            changed[identity], answer = self._decide(identity)
+            if isinstance(answer, Offer):
+                acts.append(_act(found, answer, user, self.folders[found.folder]))
+        for act, outcome in zip(acts, run.record(acts), strict=True):
+            tally[{"learnt": str(act.label), "unchanged": SETTLED}.get(outcome, outcome)] += 1
+        self.sightings.save(new, changed)
+
+    def _new_copy(self, found: Found) -> Copy:
+        folder = self.folders[found.folder]
+        marks = folder.marks[found.uid]
+        if marks & JUNK and (found.placed or self.sightings.histories.get(found.identity, NEW).was_filed):
+            marks |= STALE
+        received = found.received or self.now
+        copy = Copy(
+            folder.key,
+            found.uid,
+            found.identity,
+            folder.is_spam,
+            marks,
+            found.tagged,
+            received,
+            found.placed,
+            self.now,
+        )
+        self._unknown[folder.key].remove(found.uid)
+        self.copies[found.identity].append(copy)
+        return copy
+
+
+def _act(found: Found, offer: Offer, user: str, folder: Listing) -> Act:
+    correction = offer.kind == "moved" or found.tagged == (not offer.spam)
+    label = "spam" if offer.spam else "ham"
+    received = found.received or time.time()
+    return Act(
+        found.identity, found.extract, label, user, offer.kind, f"imap:{folder.name}", received, correction
+    )
+
+
+def _read(subject_tag: str, batch: tuple[int, bool, list[Download]]) -> list[Found]:
+    folder, is_inbox, downloads = batch
+    found = []
+    for uid, received, saved, raw in downloads:
+        identity, extract, verdict = read(raw, subject_tag)
+        placed = bool(received) and saved - received >= PLACED_SECONDS
+        found.append(
+            Found(folder, uid, identity, TAGGED.get(verdict or ""), received, placed, extract.pack())
+        )
+    # Most of an inbox was delivered to it. If its save dates say otherwise, they record something else: a
+    # migration, or (in a Dovecot Maildir, until first asked for) when each message was last flagged.
+    ordinary = [each.placed for each in found if not each.tagged]
+    if is_inbox and sum(ordinary) > max(len(ordinary) // 2, 4):
+        return [each._replace(placed=False) for each in found]
+    return found
