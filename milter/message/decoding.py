@@ -17,25 +17,25 @@ _WORD = re.compile(rb"=\?([\w.:-]*+)[^?\s]*+\?([bq])\?([^?\n]*+)\?=(?:[ \t]+(?==
 _DEFAULT_LABELS = (b"us-ascii", b"iso-8859-1")
 
 
-def undo_delivery(lines: bytes) -> bytes:
+def undo_delivery(lines: bytes | bytearray) -> bytes:
     """The one form that a message and its delivered or stored copies share, with a leading line end."""
     if b"\r" in lines:
         lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b" ")
-    lines = b"\n" + lines.replace(b"\0", b"\x80")  # as Dovecot serves it
-    if len(lines) > 1000:
-        lines = _CUT_LINE.sub(b"", lines)
-    return _QUOTED_FROM.sub(b"\nFrom ", lines) if b">From " in lines else lines
+    plain = b"\n" + lines.replace(b"\0", b"\x80")  # as Dovecot serves it
+    if len(plain) > 1000:
+        plain = _CUT_LINE.sub(b"", plain)
+    return _QUOTED_FROM.sub(b"\nFrom ", plain) if b">From " in plain else plain
 
 
-def transfer_decode(body: bytes, encoding: bytes) -> bytes:
+def transfer_decode(body: bytes | bytearray, encoding: bytes) -> bytes:
     """Undo a Content-Transfer-Encoding as far as it goes: mail clients show broken base64 too."""
     if encoding == b"base64":
         return _from_base64(body)
-    body = undo_delivery(body)
-    return binascii.a2b_qp(body) if encoding == b"quoted-printable" else body
+    lines = undo_delivery(body)[1:]
+    return binascii.a2b_qp(lines) if encoding == b"quoted-printable" else lines
 
 
-def _from_base64(data: bytes) -> bytes:
+def _from_base64(data: bytes | bytearray) -> bytes:
     try:
         return binascii.a2b_base64(data + b"==")
     except binascii.Error:  # one digit too many, which holds less than a byte
@@ -44,6 +44,8 @@ def _from_base64(data: bytes) -> bytes:
 
 def to_text(data: bytes, label: bytes = b"") -> str:
     """Decode by the label if there is one and it is known, else by what the bytes look like."""
+    if not label and is_plain(data):
+        return data.decode()
     # The detector takes a label in the form of a <meta> tag, so the mail's own tags are kept from it.
     sample = b"<meta charset=%b>" % label if label else b""
     return data.decode(detect(sample + data.replace(b"<", b" ", 1024)).codec or "ascii")

@@ -10,13 +10,13 @@ from turbohtml.detect import normalize
 from milter.message.decoding import clip
 
 # Normalising is quadratic in a run of combining marks, and can make text 18 times as long.
-_CHUNK = 512
+_CHUNK = 256
 
-_MARKS = (
-    "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef"
+_INVISIBLE = re.compile(
+    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]+"
 )
-_INVISIBLE = re.compile(f"[{_MARKS}][{_MARKS} \xa0]*+")
+_COMBINING = re.compile("[\u0300-\u036f]+")  # those that normalising found no letter for: decoration
 # Cyrillic and Greek letters that pass for Latin ones in common fonts.
 _FOREIGN = "аеорсухіјѕԁһӏԛԝАВЕКМНОРСТУХІЈЅοανιρυκΑΒΕΖΗΙΚΜΝΟΡΤΥΧ"
 _LATIN = "aeopcyxijsdhlqwABEKMHOPCTYXIJSoavipukABEZHIKMNOPTYX"
@@ -25,6 +25,7 @@ _TO_LATIN = str.maketrans(_FOREIGN, _LATIN)
 _TO_CYRILLIC = str.maketrans(_LATIN[:_CYRILLIC_END], _FOREIGN[:_CYRILLIC_END])
 _OTHER = "\u0370-\u052f"  # the Greek and Cyrillic blocks
 _OTHER_LETTER = re.compile(f"[{_OTHER}]")
+_COMBINING_OR_OTHER = re.compile(f"[\u0300-\u036f{_OTHER}]")
 _MIXED = re.compile(f"[A-Za-z](?:[{_OTHER}]|(?<=[{_OTHER}].))")
 _WORD = re.compile(f"[A-Za-z{_OTHER}]+")
 
@@ -32,15 +33,17 @@ _WORD = re.compile(f"[A-Za-z{_OTHER}]+")
 def legible(text: str, limit: int, notes: list[bytes]) -> bytes:
     """At most `limit` bytes of UTF-8. The disguises that were found are added to `notes`."""
     if not text.isascii():
-        text = _plain_letters(_INVISIBLE.sub(_keep_space, text), limit)
-        if _OTHER_LETTER.search(text) and _MIXED.search(text):
-            notes.append(b"text:mixed-scripts")
-            text = _restore_look_alikes(text)
+        text = _INVISIBLE.sub("", text)
+    if len(text) > limit and len(text[:limit].split(maxsplit=limit // 40)) <= limit // 40:
+        text = " ".join(text.split(maxsplit=limit))  # blank space must not use up the limit
+    if not text.isascii():
+        text = _plain_letters(text[: 2 * limit], limit)
+        if _COMBINING_OR_OTHER.search(text):
+            text = _COMBINING.sub("", text)
+            if _MIXED.search(text):
+                notes.append(b"text:mixed-scripts")
+                text = _restore_look_alikes(text)
     return clip(text[:limit].encode(errors="replace"), limit).strip()
-
-
-def _keep_space(marks: re.Match[str]) -> str:
-    return " " if " " in marks[0] or "\xa0" in marks[0] else ""
 
 
 def _plain_letters(text: str, limit: int) -> str:

@@ -4,23 +4,30 @@
 result as its tagged, delivered or saved copy. `Extract.unpack` raises ValueError on a damaged blob.
 """
 
-import hashlib
 import re
 from typing import NamedTuple
 
 import msgspec
 
-from milter.message.decoding import clip, to_text, transfer_decode
+from milter.message.body import MAX_HTML, Contents, read_body, text_contents
+from milter.message.decoding import clip
 from milter.message.disguises import legible
-from milter.message.headers import MAX_VALUE, kept_headers, readable, unfold
-from milter.message.html import render
-from milter.message.mime import Structure, walk
+from milter.message.headers import kept_headers, readable
+from milter.message.identity import ATTACHMENT_START, identity
+from milter.message.mime import Part, Structure, walk
 
+# Bytes kept
 MAX_TEXT = 12_000
 MAX_HIDDEN = 2000
 MAX_LINKS = 2000
+MAX_LINK = 200
 MAX_MARKUP = 3000
-MAX_DECODED = 256 * 1024
+MAX_NOTES = 2000
+MAX_FILE_NAME = 100
+
+MAX_FILE_NAMES = 10
+MAX_DECODED = MAX_HTML
+_VERDICT = re.compile(rb"\nx-spam-verdict[ \t]*:\s*(\w+)")
 
 
 class Extract(msgspec.Struct, frozen=True, array_like=True):
@@ -55,51 +62,50 @@ class Reading(NamedTuple):
     our_verdict: str | None  # of the topmost X-Spam-Verdict
 
 
-def extract(raw: bytes, subject_tag: str = "") -> Extract:
-    return _extract(raw, walk(raw), subject_tag)
-
-
-def read(raw: bytes, subject_tag: str = "") -> Reading:
+def extract(raw: bytes | bytearray, subject_tag: str = "") -> Extract:
     structure = walk(raw)
-    kept = _extract(raw, structure, subject_tag)
-    verdict = re.search(
-        rb"(?im)^x-spam-verdict:\s*(\w+)",
-        raw[: structure.parts[0].start if structure.parts else 4096][:65536],
+    notes: list[bytes] = []
+    return _extract(structure, text_contents(raw, structure.parts, notes), subject_tag, notes)
+
+
+def read(raw: bytes | bytearray, subject_tag: str = "") -> Reading:
+    """All that learning needs, from one pass."""
+    structure = walk(raw)
+    notes: list[bytes] = []
+    contents = text_contents(raw, structure.parts, notes)
+    verdict = _VERDICT.search(b"\n" + raw[: min(structure.body, 65536)].removeprefix(b"\xef\xbb\xbf").lower())
+    return Reading(
+        identity(raw, structure, contents, subject_tag),
+        _extract(structure, contents, subject_tag, notes),
+        verdict[1].decode() if verdict else None,
     )
-    identity = hashlib.sha256(msgspec.msgpack.encode(kept)).digest()[:16]
-    return Reading(identity, kept, verdict[1].decode().lower() if verdict else None)
 
 
-def _extract(raw: bytes, structure: Structure, subject_tag: str) -> Extract:
-    notes = [b"part:" + kind for kind in structure.containers]
-    subject, headers = kept_headers(structure.fields, notes)
-    subject = unfold(subject[: 4 * MAX_VALUE]).replace(subject_tag.encode(), b"").strip()
-    text, hidden, links, markup = [], [], [], []
-    left = MAX_DECODED
-    has_html = any(part.alternative and part.type == b"text/html" for part in structure.parts)
+def bytes_needed(part: Part) -> int:
+    """How much of a part's start the identity and the extract depend on. The rest need not be downloaded."""
+    return 4 * MAX_HTML if part.type.startswith(b"text/") else ATTACHMENT_START
+
+
+def _extract(structure: Structure, contents: Contents, subject_tag: str, notes: list[bytes]) -> Extract:
+    if structure.cut:
+        notes.append(b"cut:structure")
+    subject, headers = kept_headers(structure.fields, subject_tag, notes)
+    body = read_body(contents, notes)
+    text = legible("\n".join(body.visible), MAX_TEXT, notes)
+    hidden = legible("\n".join(body.hidden), MAX_HIDDEN, notes) if body.hidden else b""
+    links = markup = b""
+    if body.markup:
+        targets = dict.fromkeys(
+            ["".join(link[:MAX_LINK].split()) for link in dict.fromkeys(body.links)][:200]
+        )
+        links = clip("\n".join(targets).encode(), MAX_LINKS)
+        markup = clip("".join(body.markup).encode(), MAX_MARKUP)
+    notes += [b"part:" + kind for kind in structure.containers]
+    names = 0
     for part in structure.parts:
         notes.append(b"part:" + part.type)
-        if part.name:
-            notes.append(b"file:" + readable(part.name[:200], 100, notes))
-        if part.type not in (b"text/plain", b"text/html"):
-            continue
-        body = transfer_decode(bytes(raw[part.start : min(part.end, part.start + left)]), part.encoding)
-        left -= len(body)
-        left = max(left, 0)
-        if part.type == b"text/html":
-            page = render(to_text(body))
-            text.append(page.visible)
-            hidden.append(page.hidden)
-            links += page.links
-            markup.append(page.markup)
-        else:
-            (hidden if part.alternative and has_html else text).append(to_text(body).strip())
+        if part.name and (names := names + 1) <= MAX_FILE_NAMES:
+            notes.append(b"file:" + readable(part.name[: 4 * MAX_FILE_NAME], MAX_FILE_NAME, notes))
     return Extract(
-        headers,
-        readable(subject, MAX_VALUE, notes),
-        legible("\n".join(text), MAX_TEXT, notes),
-        legible("\n".join(hidden), MAX_HIDDEN, notes),
-        clip("\n".join(dict.fromkeys(links)).encode(), MAX_LINKS),
-        clip("".join(markup).encode(), MAX_MARKUP),
-        b"\n".join(dict.fromkeys(notes)),
+        headers, subject, text, hidden, links, markup, clip(b"\n".join(dict.fromkeys(notes)), MAX_NOTES)
     )

@@ -16,6 +16,7 @@ from milter.message.received import public_hop
 MAX_HEADERS = 6000  # bytes kept
 MAX_VALUE = 600  # bytes read of one header
 MAX_NAME = 60
+MAX_LINES = 150
 _FIRST = (b"from:", b"to:", b"message-id:", b"reply-to:")  # when there is no room for all
 
 _LEFT_OUT = re.compile(
@@ -39,26 +40,31 @@ _SIGNER = re.compile(rb"(?<![^;\s])d=[\w.-]+")
 _RESULT = re.compile(rb"\b(?:spf|dkim|dmarc)=\w+")
 
 
-def kept_headers(fields: Fields, notes: list[bytes]) -> tuple[bytes, bytes]:
-    """The subject, not yet decoded, and the other headers as lines of `name: value` in UTF-8."""
-    lines, subject = [], b""
+def kept_headers(fields: Fields, subject_tag: str, notes: list[bytes]) -> tuple[bytes, bytes]:
+    """The subject, and the other headers as lines of `name: value`, in UTF-8."""
+    lines, subjects = [], []
     for written, value in fields:
         name, reduce = _treatment(written[:MAX_NAME])
         if name == b"subject: ":
-            subject = subject or value
+            subjects.append(value)
         elif name and (value := reduce(value[:MAX_VALUE])):
             lines.append(name + value)
     block = b"\n".join(lines)
-    if len(block) > MAX_HEADERS:
-        block = b"\n".join(sorted(lines, key=lambda line: not line.startswith(_FIRST)))[:MAX_HEADERS]
-    block = unfold(block)
+    if len(block) > MAX_HEADERS or len(lines) > MAX_LINES:
+        lines.sort(key=lambda line: not line.startswith(_FIRST))
+        block = b"\n".join(lines[:MAX_LINES])[:MAX_HEADERS]
+    block = _FOLD.sub(b" ", block)
     if b"=?" in block or not is_plain(block):
         block = b"\n".join([readable(line, MAX_VALUE, notes) for line in block.split(b"\n")])
-    return subject, clip(block, MAX_HEADERS)
+    subject = _FOLD.sub(b" ", untagged(subjects[0], subject_tag)) if subjects else b""
+    return readable(subject, MAX_VALUE, notes), clip(block, MAX_HEADERS)
 
 
-def unfold(value: bytes) -> bytes:
-    return _FOLD.sub(b" ", value)
+def untagged(subject: bytes, subject_tag: str) -> bytes:
+    """The start of a subject without our tag, which replies carry too."""
+    if subject_tag:
+        subject = subject.replace(subject_tag.strip().encode(), b"", 10)
+    return subject.strip()[: 4 * MAX_VALUE]  # room for it to be encoded
 
 
 def readable(value: bytes, limit: int, notes: list[bytes]) -> bytes:
@@ -74,7 +80,7 @@ def _treatment(name: bytes) -> tuple[bytes, Callable[[bytes], bytes]]:
     name = name.lower()
     reducers = {
         b"received": public_hop,
-        b"message-id": _senders_id,
+        b"message-id": senders_id,
         b"dkim-signature": _signer,
         b"domainkey-signature": _signer,
         b"authentication-results": _results,
@@ -83,7 +89,7 @@ def _treatment(name: bytes) -> tuple[bytes, Callable[[bytes], bytes]]:
     return b"" if _LEFT_OUT.fullmatch(name) else name + b": ", reducers.get(name, bytes.strip)
 
 
-def _senders_id(value: bytes) -> bytes:
+def senders_id(value: bytes) -> bytes:
     """Postfix supplies a missing Message-ID, so the copy with it has to equal the one without."""
     return b"" if _POSTFIX_ID.match(value) else value.strip()
 

@@ -13,24 +13,26 @@ from milter.message.decoding import undo_delivery
 
 MAX_PARTS = 200
 MAX_DEPTH = 20
-MAX_FIELDS = 1000  # in all header blocks together, not counting the essential ones
-MAX_HEADER_BYTES = 1024 * 1024  # likewise
-MAX_SEARCHED = 2 * 1024 * 1024  # bytes searched for delimiters, not counting stretches without a dash
+MAX_FIELDS = 1000  # in one header block
+MAX_HEADER_BYTES = 128 * 1024  # in all of them together
+MAX_SEARCHED = 2 * 1024 * 1024  # bytes searched for the ends of parts, not counting stretches without a dash
 _WINDOW = 4096
 _LINE_COST = 200  # a line that starts like a delimiter takes as long as searching this many bytes
-_MAX_PARAMETERS = 2000  # bytes
+_MAX_VALUE = 2000  # bytes read of a MIME header
+_MAX_PARAMETERS = 20
 
 Fields = list[tuple[bytes, bytes]]  # name as written, value still folded
 
+# What a flood of other headers must not push out of sight.
 _ESSENTIAL = (b"content-type", b"content-transfer-encoding", b"from", b"subject")
 # What may stand before the headers of a saved message. Our own may, if blank lines did.
 _LEAD_IN = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:[ \t\r]*+\n|>?From (?![ \t]*:).*\n|[ \t].*\n(?=[ \t]|[!-9;-~]++:)"
-    rb"|X-Spam-.*\n){0,100}+"
+    rb"(?:\xef\xbb\xbf)?(?:[ \t\r]*+\n|>?From (?![ \t]*+:).*+\n|(?i:x-spam)(?:-[\w-]*+)?:.*+\n"
+    rb"|(?:[ \t].*+\n){1,20}(?=[!-9;-~]++:|\r?\n[!-9;-~]++:)){0,100}"
 )
 # The first line that is neither a header nor its continuation starts the body, as in Postfix.
-_HEADER_BLOCK = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+\n?){0,20000}+")
-_FIELD = re.compile(rb"\n([!-9;-~]++)[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*+)")
+_HEADER_BLOCK = re.compile(rb"(?:(?!--)[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*)*")
+_FIELD = re.compile(rb"\n([!-9;-~]++)[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*)")
 _BLANK_LINE = re.compile(rb"\r?\n")
 _DASH_LINE = re.compile(rb"\n--(.{0,200})")
 _TOKEN = re.compile(rb"\s*+(?:\([^)]*+\)\s*+)?\"?([\w.+/-]{0,80})")
@@ -43,62 +45,58 @@ class Part(msgspec.Struct):
     type: bytes
     encoding: bytes
     name: bytes  # of the file, not yet decoded
+    attached: bool  # offered for saving rather than shown
     alternative: bool  # one of several forms of the same content
     start: int
     end: int
 
 
 class Structure(msgspec.Struct):
-    start: int  # of the headers
     fields: Fields
+    body: int  # where it starts
     containers: list[bytes]  # the types of the parts that hold other parts
     parts: list[Part]
     cut: bool
 
 
-def walk(raw: bytes) -> Structure:
+def walk(raw: bytes | bytearray) -> Structure:
     return _Walk(raw).run()
 
 
 class _Walk:
-    def __init__(self, raw: bytes) -> None:
+    def __init__(self, raw: bytes | bytearray) -> None:
         self.raw = raw
-        self.open: dict[bytes, bytes] = {}  # the multiparts that we are in, by boundary, outermost first
-        self.fields_left, self.header_bytes_left = MAX_FIELDS, MAX_HEADER_BYTES
-        self.search_left = MAX_SEARCHED
+        self.open: dict[bytes, bytes] = {}  # the types of the multiparts that we are in, by boundary
+        self.header_bytes_left, self.search_left = MAX_HEADER_BYTES, MAX_SEARCHED
         self.cut = False
 
     def run(self) -> Structure:
-        start = _end(_LEAD_IN, self.raw, 0, 65536)
-        top, at = self._headers(start)
-        fields, containers, parts = top, [], []
+        top, body = fields, at = self._headers(_end(_LEAD_IN, self.raw, 0, 65536))
+        containers: list[bytes] = []
+        parts: list[Part] = []
         default = b"text/plain"
         for _ in range(MAX_PARTS):
-            mime = {name.lower(): value for name, value in reversed(fields) if name[:1] in b"Cc"}
-            declared = mime.get(b"content-type", b"")
-            kind = _token(declared) if b"/" in declared else default
-            encoding = _token(mime.get(b"content-transfer-encoding", b""))
+            mime = {name.lower(): value for name, value in reversed(fields) if name[0] in b"Cc"}
+            declared = _token(mime.get(b"content-type"))
+            kind = declared if b"/" in declared else default
+            encoding = _token(mime.get(b"content-transfer-encoding"))
             if kind in (b"message/rfc822", b"message/global") and encoding != b"base64":
                 containers.append(kind)
                 fields, at = self._headers(at)
                 default = b"text/plain"
                 continue
-            multipart = kind.startswith(b"multipart/")
-            if multipart and (boundary := _parameter(declared, b"boundary")):
+            if multipart := kind.startswith(b"multipart/"):
                 containers.append(kind)
-                if len(self.open) < MAX_DEPTH:
-                    self.open[boundary] = kind
-                else:
-                    self.cut = True
+                self._enter(_parameter(mime[b"content-type"], b"boundary"), kind)
             alternative = b"multipart/alternative" in self.open.values()
             end, following = self._next_part(at)
             if not multipart:
-                name = _parameter(mime.get(b"content-disposition", b""), b"filename")
-                parts.append(
-                    Part(kind, encoding, name or _parameter(declared, b"name"), alternative, at, end)
-                )
+                disposition = mime.get(b"content-disposition")
+                name = _parameter(disposition, b"filename") or _parameter(mime.get(b"content-type"), b"name")
+                attached = _token(disposition) == b"attachment"
+                parts.append(Part(kind, encoding, name, attached, alternative, at, end))
             elif not (following or parts):  # it promised parts and has none: show what there is
-                parts.append(Part(b"text/plain", encoding, b"", False, at, end))
+                parts.append(Part(b"text/plain", encoding, b"", False, False, at, end))
             if not following:
                 break
             digest = next(reversed(self.open.values())) == b"multipart/digest"
@@ -106,24 +104,38 @@ class _Walk:
             fields, at = self._headers(following)
         else:
             self.cut = True
-        return Structure(start, top, containers, parts, self.cut)
+        return Structure(top, body, containers, parts, self.cut)
+
+    def _enter(self, boundary: bytes, kind: bytes) -> None:
+        if len(self.open) == MAX_DEPTH:
+            self.cut = True
+        elif boundary:
+            self.open[boundary] = kind
 
     def _headers(self, start: int) -> tuple[Fields, int]:
         """The fields of the header block at `start`, and where its body begins."""
-        raw = self.raw
-        end = _end(_HEADER_BLOCK, raw, start, start + self.header_bytes_left)
-        block = undo_delivery(raw[start:end])
+        raw, limit = self.raw, start + self.header_bytes_left
+        end = _end(_HEADER_BLOCK, raw, start, limit)
+        fields = _FIELD.findall(undo_delivery(raw[start:end]))
         self.header_bytes_left -= end - start
-        if len(block) < 4 * self.fields_left:
-            fields = _FIELD.findall(block)
-        else:
-            fields = [match.group(1, 2) for match in islice(_FIELD.finditer(block), self.fields_left + 1)]
-            if len(fields) > self.fields_left or not self.header_bytes_left:
-                self.cut = True
-                fields += _essential_fields(block)
-        self.fields_left = max(self.fields_left - len(fields), 0)
-        blank = _BLANK_LINE.match(raw, end)
+        blank = _BLANK_LINE.match(raw, end) if end < limit else None
+        # The limit may have fallen inside a name, and stopped the match a little short of itself.
+        if overflows := not blank and limit - 100 < end < len(raw):
+            end = self._blank_line(start)
+            blank = _BLANK_LINE.match(raw, end)
+        if overflows or len(fields) > MAX_FIELDS:
+            self.cut = True
+            fields = _essential_fields(raw[start:end]) + fields[:MAX_FIELDS]
         return fields, blank.end() if blank else end
+
+    def _blank_line(self, start: int) -> int:
+        """Where the next blank line is, or where the search for it stopped."""
+        raw, limit = self.raw, start + max(self.search_left, 0)
+        first_end = raw.find(b"\n", start, limit)
+        found = raw.find(b"\n\r\n" if raw[first_end - 1 : first_end] == b"\r" else b"\n\n", start, limit)
+        end = found + 1 if found >= 0 else min(limit, len(raw))
+        self.search_left -= end - start
+        return end
 
     def _next_part(self, at: int) -> tuple[int, int]:
         """Where the body at `at` ends, and where the next part starts (0 if there is none)."""
@@ -162,32 +174,32 @@ class _Walk:
         return None
 
 
-def _end(pattern: re.Pattern[bytes], raw: bytes, start: int, limit: int) -> int:
+def _end(pattern: re.Pattern[bytes], raw: bytes | bytearray, start: int, limit: int) -> int:
     match = pattern.match(raw, start, limit)
     return match.end() if match else start
 
 
-def _essential_fields(block: bytes) -> Fields:
-    """Those that a flood of other headers must not push out of sight."""
-    lower = block.lower()
+def _essential_fields(block: bytes | bytearray) -> Fields:
+    lower = b"\n" + block.lower()
     found = (lower.find(b"\n%b:" % name) for name in _ESSENTIAL)
-    return [(match[1], match[2]) for at in found if at >= 0 and (match := _FIELD.match(block, at))]
+    fields = (_FIELD.match(undo_delivery(block[at : at + _MAX_VALUE])) for at in found if at >= 0)
+    return [(field[1], field[2]) for field in fields if field]
 
 
-def _token(value: bytes) -> bytes:
-    match = _TOKEN.match(value, 0, _MAX_PARAMETERS) if value else None
+def _token(value: bytes | None) -> bytes:
+    match = _TOKEN.match(value, 0, _MAX_VALUE) if value else None
     return match[1].lower() if match else b""
 
 
-def _parameter(value: bytes, name: bytes) -> bytes:
+def _parameter(value: bytes | None, name: bytes) -> bytes:
     """A parameter's value, with RFC 2231's sections joined and its percent signs decoded."""
-    value = value[:_MAX_PARAMETERS]
-    if name not in value.lower():
+    if not value or name not in value.lower():
         return b""
     sections = b""
-    for key, star, quoted, bare in _PARAMETER.findall(value):
+    for parameter in islice(_PARAMETER.finditer(value, 0, _MAX_VALUE), _MAX_PARAMETERS):
+        key, star, quoted, bare = parameter.groups(b"")
         if key.lower() == name:
-            text: bytes = (quoted or bare).replace(b"\n", b"").rstrip()
+            text = (quoted or bare).replace(b"\n", b"").rstrip()
             if not star:
                 return text
             sections += unquote_to_bytes(text.split(b"'", 2)[-1]) if star.endswith(b"*") else text

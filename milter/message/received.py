@@ -7,15 +7,14 @@ network differ by the mail's route, and are left out.
 
 import re
 
-_ADDRESS = rb"(?:ipv6:)?(?:::ffff:)?(?P<address>\d++\.\d++\.\d++\.\d++|[0-9a-f]*+:[0-9a-f:]++)"
 # Postfix, Sendmail:  from HELO (USER@NAME [ADDRESS])
 # qmail:              from NAME (HELO HELO) (ADDRESS)
 # Exim:               from NAME ([ADDRESS]:PORT helo=HELO)   or   from [ADDRESS] (helo=HELO)
 _HOP = re.compile(
-    rb"from\s++(?:(?P<first>\S++)\s++)?(?:\(helo (?P<qmail>[^\s)]*+)\)\s++)?\(?(?:[^\s@]*+@)?"
-    rb"(?:(?P<name>[\w.-]++)\s++)?\[?"
-    + _ADDRESS
-    + rb"(?:\]\S*+\s++\(?(?:port=\d++ )?helo=(?P<exim>[^\s)]++))?"
+    rb"from\s++(?:(?P<first>\S++)\s++)?(?:\(helo (?P<qmail>[^\s)]*+)\)\s++)?"
+    rb"\(?(?:[^\s@]*+@)?(?:(?P<name>[\w.-]++)\s++)?\[?(?:ipv6:)?(?:::ffff:)?"
+    rb"(?P<address>\d++\.\d++\.\d++\.\d++|[0-9a-f]*+:[0-9a-f:]++)"
+    rb"(?:\]\S*+\s++\(?(?:port=\d++\s)?helo=(?P<exim>[^\s)]++))?"
 )
 _PRIVATE = re.compile(
     rb"(?:0|10|127|192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\."

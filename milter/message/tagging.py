@@ -8,15 +8,17 @@ rule could find a forged header, it is removed.
 import re
 
 _NAME = rb"x-spam(?:-[^:\s]*+)?"
-_REST = rb"[ \t\r]*+:.*+(?:\n[ \t].*+)*+\n?"
+_FORGED = _NAME + rb"[ \t\r]*+:"
+_SUBJECT = rb"subject[ \t]*+:"
+_FOLDED = rb"[ \t]|\r(?!\n)"  # Postfix turns a bare CR into a space
+
+# Ends are searched for, not matched line by line: a repeated group costs memory for each repeat.
 _SPAM_NAME = re.compile(_NAME, re.IGNORECASE)
-_SPAM_HEADERS = re.compile(rb"(?:%b%b)++" % (_NAME, _REST), re.IGNORECASE)
-# A line after which something has to happen: the next is empty, a subject or perhaps forged.
-_LANDMARK = re.compile(rb"\n(?=\r?\n|x-spam|subject)", re.IGNORECASE)
-_SUBJECT = re.compile(rb"subject[ \t]*+:(.*+(?:\n[ \t].*+)*+)", re.IGNORECASE)
-# What has to stay above our headers. A line that starts with white space would continue the last of them.
-_LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*+:).*+\n)?(?:(?:[ \t]|\r(?!\n)).*+\n)*+")
-_BLANK = re.compile(rb"\r?\n")
+_LANDMARK = re.compile(rb"(?P<blank>\r?\n)|(?P<forged>%b)|%b" % (_FORGED, _SUBJECT), re.IGNORECASE)
+_BEFORE_LANDMARK = re.compile(rb"\n(?=\r?\n|%b|%b)" % (_FORGED, _SUBJECT), re.IGNORECASE)
+_END_OF_FORGED = re.compile(rb"\n(?!%b|%b)" % (_FOLDED, _FORGED), re.IGNORECASE)
+_END_OF_FOLDED = re.compile(rb"\n(?!%b)" % _FOLDED)
+_LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*+:).*+\n)?(?=(?P<folded>%b)|)" % _FOLDED)
 
 
 def is_spam_header(name: bytes) -> bool:
@@ -33,29 +35,31 @@ def retag_head(
     raw: bytes | bytearray, headers: list[tuple[str, str]], subject_tag: str = ""
 ) -> tuple[bytes, int]:
     """`head` and `rest`, such that `head + raw[rest:]` is the tagged message."""
-    lead_in = _LEAD_IN.match(raw)
-    top = lead_in.end() if lead_in else 0
+    top, ends_headers = _place_for_ours(raw)
     view = memoryview(raw)
-    kept, rest, untagged = bytearray(), top, subject_tag
-    at = top
-    while not _BLANK.match(raw, at):
-        if forged := _SPAM_HEADERS.match(raw, at):
-            kept += view[rest:at]
-            at = rest = forged.end()
-            continue
-        if untagged and (subject := _SUBJECT.match(raw, at)):
-            kept += view[rest : subject.start(1)]
-            kept += tagged_subject(bytes(subject[1]), untagged)
-            rest, untagged = subject.end(), ""
-        if not (landmark := _LANDMARK.search(raw, at)):
+    kept, at, rest = bytearray(), top, top
+    while True:
+        if landmark := _LANDMARK.match(raw, at):
+            if landmark["blank"]:
+                break
+            if landmark["forged"]:
+                kept += view[rest:at]
+                end = _END_OF_FORGED.search(raw, at)
+                at = rest = end.end() if end else len(raw)
+                continue
+            if subject_tag:
+                start = landmark.end()
+                value = bytes(view[start : start + 200]).partition(b"\n")[0]
+                kept += view[rest:start]
+                kept += tagged_subject(value, subject_tag)
+                rest, subject_tag = start + len(value), ""
+        if not (before := _BEFORE_LANDMARK.search(raw, at)):
             break
-        at = landmark.end()
-    if untagged:
-        headers = [*headers, ("Subject", untagged)]
+        at = before.end()
+    if subject_tag:
+        headers = [*headers, ("Subject", subject_tag)]
     line_end = _line_end(raw, top)
-    ours = "".join(f"{name}: {value}{line_end}" for name, value in headers)
-    if raw[top : top + 1] in (b" ", b"\t"):  # a last line without an end, which cannot go above ours
-        ours += line_end
+    ours = "".join([f"{name}: {value}{line_end}" for name, value in headers]) + line_end * ends_headers
     return b"".join((view[:top], ours.encode(), kept)), rest
 
 
@@ -66,6 +70,19 @@ def tagged_subject(value: bytes, subject_tag: str) -> bytes:
         return value
     gap = b" " if text[:1].strip() else b""
     return value[: len(value) - len(text)] + mark + gap + text
+
+
+def _place_for_ours(raw: bytes | bytearray) -> tuple[int, bool]:
+    """Where our headers go, and whether an empty line has to follow them.
+
+    A byte-order mark and an mbox From line stay on top. So do first lines that start with white space,
+    which would otherwise continue our last header; if they are all there is, they become the body.
+    """
+    lead_in = _LEAD_IN.match(raw)
+    assert lead_in  # every piece of it is optional
+    if lead_in["folded"] and (end := _END_OF_FOLDED.search(raw, lead_in.end())):
+        return end.end(), False
+    return lead_in.end(), bool(lead_in["folded"])
 
 
 def _line_end(raw: bytes | bytearray, start: int) -> str:

@@ -1,0 +1,70 @@
+"""The text of a message's parts, sorted into what is shown and what is not. All of it is bounded."""
+
+import msgspec
+
+from milter.message.decoding import clip, to_text, transfer_decode
+from milter.message.html import render
+from milter.message.mime import Part
+
+# Bytes decoded in one message. Each kind has its own, so that filler in one cannot hide the other.
+MAX_PLAIN = 64 * 1024
+MAX_HTML = 256 * 1024
+_HTML = b"text/html"
+
+Contents = list[tuple[Part, bytes]]
+
+
+class Body(msgspec.Struct):
+    visible: list[str] = []
+    hidden: list[str] = []
+    links: list[str] = []
+    markup: list[str] = []
+
+
+def text_contents(raw: bytes | bytearray, parts: list[Part], notes: list[bytes]) -> Contents:
+    """The text parts, transfer-decoded, with attached files last."""
+    left = [MAX_PLAIN, MAX_HTML]
+    contents = []
+    for part in sorted(parts, key=lambda part: part.attached) if len(parts) > 1 else parts:
+        if part.type.startswith(b"text/"):
+            kind = part.type == _HTML
+            # The cap applies after decoding, since delivery may change the encoding and the line ends.
+            encoded = raw[part.start : min(part.end, part.start + left[kind] * 13 // 4 + 8)]
+            content = transfer_decode(encoded, part.encoding)
+            if len(content) > left[kind]:
+                notes.append(b"cut:text")
+                content = _whole_characters(content, left[kind])
+                left[kind] = 0
+            left[kind] = max(left[kind] - max(len(content), len(encoded) // 4), 0)
+            contents.append((part, content))
+    return contents
+
+
+def read_body(contents: Contents, notes: list[bytes]) -> Body:
+    body = Body()
+    pages = [part for part, _ in contents if part.type == _HTML]
+    # Of alternatives, a mail client shows the HTML.
+    html_instead = pages and any(part.alternative for part in pages)
+    for part, content in contents:
+        if part.encoding == b"base64":
+            notes.append(b"text:base64")
+        text = to_text(content)
+        shown = not part.attached or len(contents) == 1
+        if part.type == _HTML:
+            page = render(text, len(pages))
+            text = page.visible
+            body.hidden.insert(0, page.hidden)
+            body.links += page.links
+            body.markup.append(page.markup)
+            if page.cut:
+                notes.append(b"cut:html")
+        elif part.alternative and html_instead:
+            shown = False
+        (body.visible if shown else body.hidden).append(text.strip().replace("\r", ""))
+    return body
+
+
+def _whole_characters(content: bytes, limit: int) -> bytes:
+    """Half a character at the end would make the detector rule out the right charset."""
+    line_end = content.rfind(b"\n", max(limit - 2000, 0), limit)
+    return content[:line_end] if line_end > 0 else clip(content, limit)
