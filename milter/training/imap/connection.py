@@ -16,7 +16,7 @@ from typing import NamedTuple
 from imapclient import IMAPClient, SocketTimeout
 from imapclient.exceptions import CapabilityError, LoginError, ProtocolError
 
-from milter.config import ImapAccount, Settings
+from milter.config import SYSTEM_CONFIG, ImapAccount, Settings
 from milter.errors import NbmilterError, printable
 
 CONNECT_SECONDS = 15
@@ -84,6 +84,8 @@ def _run(command: str) -> bytes:
 def _credential(name: str) -> Path:
     if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
         return Path(folder, name)
+    if name.startswith("imap_"):  # where our units load it from, so that root can use the same config
+        return SYSTEM_CONFIG.with_name("credentials") / name.removeprefix("imap_")
     raise OSError(None, "only a systemd unit with LoadCredential= has it", f'the credential "{name}"')
 
 
