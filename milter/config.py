@@ -19,6 +19,7 @@ from msgspec import Meta
 from milter.errors import NbmilterError
 
 SYSTEM_CONFIG = Path("/etc/nbmilter/config.toml")
+SYSTEM_CREDENTIALS = Path("/etc/nbmilter/credentials")  # the units load NAME here as `imap_NAME`
 SYSTEM_DATABASE = Path("/var/lib/nbmilter/nbmilter.db")
 MEGABYTE = 1024 * 1024
 

@@ -97,7 +97,7 @@ def test_bulk_work_on_all_cores_keeps_order_and_scores(trained_db):
 
 
 def test_colour_and_progress_are_for_terminals_only(trained_db):
-    slow = "import time; from milter.progress import progress\nwith progress('Training', 2) as go: time.sleep(0.6); go(1)"
+    slow = "import time, milter.progress as p\nwith p.progress('Training', 2) as go: time.sleep(0.6); go(1)"
     for command, sign in (
         ([*PROGRAM, "--db", trained_db, "status"], b"\x1b[32m"),
         ([sys.executable, "-c", slow], b"1/2"),
