@@ -6,16 +6,13 @@ Empty or non-finite input raises ValueError; any other input gives a finite fit.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbcore import checks
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
-    from nbcore.checks import Floats
+from nbcore.checks import Floats
 
 
 def sigmoid(log_odds: ArrayLike) -> Floats:

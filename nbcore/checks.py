@@ -3,23 +3,23 @@
 Each returns arrays in one known form, or raises ValueError naming the argument and its fault.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
+Floats: TypeAlias = NDArray[np.float64]
 
-Floats: TypeAlias = "NDArray[np.float64]"
+
+def all_finite(array: NDArray[Any], name: str) -> None:
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity")
 
 
 def finite(values: ArrayLike, name: str) -> Floats:
     """`values` as float64, with no NaN or infinity."""
     array = np.asarray(values, dtype=np.float64)
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} contains NaN or infinity")
+    all_finite(array, name)
     return array
 
 
@@ -28,6 +28,31 @@ def non_negative(values: ArrayLike, name: str) -> Floats:
     if (array < 0).any():
         raise ValueError(f"{name} contains negative values")
     return array
+
+
+def no_overflow(result: Floats) -> None:
+    if not np.isfinite(result).all():
+        raise ValueError("X has values too large to compute with")
+
+
+def flag(value: object, name: str) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}")
+
+
+def at_least_zero(value: object, name: str) -> float:
+    if not (isinstance(value, int | float | np.integer | np.floating) and 0 <= value < np.inf):
+        raise ValueError(f"{name} must be a finite number and not negative, got {value!r}")
+    return float(value)
+
+
+def priors(values: ArrayLike, classes: int, sum_to_one: bool = True) -> Floats:
+    prior = non_negative(values, "priors")
+    if prior.shape != (classes,):
+        raise ValueError(f"there are {prior.size} priors for {classes} classes")
+    if not prior.any() or (sum_to_one and abs(prior.sum() - 1) > 1e-5):
+        raise ValueError(f"priors must sum to 1, not {prior.sum()}")
+    return prior
 
 
 def weights(sample_weight: ArrayLike | None, samples: int) -> Floats:

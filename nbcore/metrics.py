@@ -3,18 +3,13 @@
 The measures of scores and probabilities take two-class labels as booleans, or as 0 and 1.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from nbcore import checks
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
-
-    from nbcore.checks import Floats
+from nbcore.checks import Floats
 
 
 class RocCurve(NamedTuple):
