@@ -2,9 +2,10 @@
 
 What is returned is the message byte for byte, but for the middle of parts that the reader does not
 look at, so its identity and extract are those of the whole. A message that has gone, or that the
-server will not give, is left out.
+server will not give, is left out; if the server hangs up instead, `Damaged` names it.
 """
 
+import imaplib
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -25,10 +26,20 @@ STEP = 16 * 1024  # read after a jump: enough for the next part's headers
 TEXT_START = 1024 * 1024  # of a text part; the reader looks no further, however it is encoded
 MAX_KEPT = 32 * 1024 * 1024  # reached only if the server's part sizes are wrong
 
-_ITEM = re.compile(rb'(?i)\b(UID|RFC822\.SIZE|INTERNALDATE|SAVEDATE) "?((?<=")[^"]+|\d+)')
+_ITEM = re.compile(rb'\b(UID|RFC822\.SIZE|INTERNALDATE|SAVEDATE) "?((?<=")[^"]+|\d+)')
 _MONTHS = {
-    name: f"{n:02}" for n, name in enumerate(b"jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)
+    name: f"{n:02}" for n, name in enumerate(b"JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split(), 1)
 }
+
+
+Replies = dict[int, tuple[dict[bytes, bytes], bytes]]  # by UID: the other items, and the bytes
+
+
+class Damaged(imaplib.IMAP4.abort):
+    """The server hung up at this message, as Dovecot does at one that it cannot read."""
+
+    def __init__(self, uid: int) -> None:
+        self.uid = uid
 
 
 class Download(NamedTuple):
@@ -64,24 +75,31 @@ def download(client: IMAPClient, uids: Sequence[int]) -> Iterator[list[Download]
             yield batch
 
 
-def _fetch(
-    client: IMAPClient, uids: Sequence[int], offset: int, length: int, also: str = ""
-) -> dict[int, tuple[dict[bytes, bytes], bytes]]:
+def _fetch(client: IMAPClient, uids: Sequence[int], offset: int, length: int, also: str = "") -> Replies:
     """A range of each message, with its other items. IMAPClient's general parser would triple the cost."""
     if not uids:
         return {}
-    status, replies = client._imap.uid(
-        "FETCH", ",".join(map(str, uids)), f"({also}BODY.PEEK[]<{offset}.{length}>)"
-    )
-    if status != "OK":  # one damaged message must not hold up the folder for ever
-        client._imap.untagged_responses.pop("FETCH", None)
-        singly = (_fetch(client, [uid], offset, length, also) for uid in uids if len(uids) > 1)
-        return {uid: reply for one in singly for uid, reply in one.items()}
+    imap, items = client._imap, f"({also}BODY.PEEK[]<{offset}.{length}>)"
+    try:
+        status, replies = imap.uid("FETCH", ",".join(map(str, uids)), items)
+    except IMAPClient.AbortError as error:
+        answered = _parse(imap.untagged_responses.get("FETCH", []), uids)
+        if "FETCH failed" in str(error) and (unanswered := set(uids) - answered.keys()):
+            raise Damaged(min(unanswered)) from None
+        raise
+    if status == "OK":
+        return _parse(replies, uids)
+    imap.untagged_responses.pop("FETCH", None)
+    singly = (_fetch(client, [uid], offset, length, also) for uid in uids if len(uids) > 1)
+    return {uid: reply for one in singly for uid, reply in one.items()}
+
+
+def _parse(replies: list[Any], uids: Sequence[int]) -> Replies:
+    """imaplib gives a pair of text and literal, then the rest of the line; items may be in either."""
     found, wanted = {}, set(uids)
-    # imaplib gives a pair of text and literal, then the rest of the line; items may be in either.
     for reply, rest in pairwise(replies):
-        if isinstance(reply, tuple):
-            items = {name.upper(): value for name, value in _ITEM.findall(reply[0] + rest)}
+        if isinstance(reply, tuple) and isinstance(rest, bytes):
+            items = dict(_ITEM.findall((reply[0] + rest).upper()))
             if (uid := int(items.get(b"UID", 0))) in wanted:
                 found[uid] = items, reply[1]
     return found
@@ -92,9 +110,7 @@ def _time(date: bytes | None) -> float:
     try:
         day, month, rest = (date or b"").split(b"-", 2)
         year, clock, zone = rest.decode().split()
-        return datetime.fromisoformat(
-            f"{year}-{_MONTHS[month.lower()]}-{int(day):02}T{clock}{zone}"
-        ).timestamp()
+        return datetime.fromisoformat(f"{year}-{_MONTHS[month]}-{int(day):02}T{clock}{zone}").timestamp()
     except (ValueError, KeyError):
         return 0
 

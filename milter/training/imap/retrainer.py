@@ -4,7 +4,7 @@ A mailbox that fails is reported, and the others go on. A failure of the databas
 """
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from threading import Lock
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from milter.store.database import Database
 from milter.store.ledger import Run
 from milter.store.models import StoredModel
 from milter.training.imap.connection import ImapError, Mailbox, connect
-from milter.training.imap.scan import Scan, Tally
+from milter.training.imap.scan import Scan, Tally, Unreadable
 from milter.training.imap.sorting import sort_inbox
 from milter.training.trainer import Trainer
 
@@ -44,6 +44,7 @@ class Retrainer:
         self._trainer = Trainer(self._database, settings)
         self._judging = StoredModel(self._database, settings.model)
         self._lock = Lock()  # for both models
+        self._unreadable: dict[Mailbox, Unreadable] = defaultdict(set)
         self._warned: set[str] = set()
 
     def new_run(self, force: bool = False) -> Run:
@@ -65,13 +66,15 @@ class Retrainer:
         self.train()
         return results
 
-    def visit(self, client: IMAPClient, mailbox: Mailbox, run: Run, tally: Tally) -> None:
-        scan = Scan(client, mailbox, self._database, self._dry_run)
+    def look(self, client: IMAPClient, mailbox: Mailbox) -> Scan:
+        return Scan(client, mailbox, self._database, self._unreadable[mailbox], self._dry_run)
+
+    def act(self, scan: Scan, run: Run, tally: Tally) -> None:
         scan.learn(run, self._settings, tally)
         if self.sorts:
             self._sort(scan, tally)
-        elif not scan.chosen.spam and mailbox.account.spam is None:
-            self._warn_once(f"{mailbox}: no folder is marked \\Junk, so name the spam folder in `spam`")
+        elif not scan.chosen.spam and scan.mailbox.account.spam is None:
+            self._warn_once(f"{scan.mailbox}: no folder is marked \\Junk, so name the spam folder in `spam`")
 
     def train(self) -> None:
         if not self._dry_run:
@@ -83,18 +86,20 @@ class Retrainer:
         """Visit the mailbox, reconnecting for as long as that gets anywhere."""
         pauses, connected = iter(PAUSES), False
         while True:
-            learnt = tally["spam"] + tally["ham"]
+            scan = None
             try:
                 with connect(mailbox) as client:
                     connected = True
-                    self.visit(client, mailbox, run, tally)
+                    self.act(scan := self.look(client, mailbox), run, tally)
                 return None
             except ImapError as error:
-                if tally["spam"] + tally["ham"] > learnt:
+                if scan and scan.advanced and not self._dry_run:
                     pauses = iter(PAUSES)
                 if not (connected and error.transient) or (pause := next(pauses, None)) is None:
                     return error
                 time.sleep(pause)
+                if self._dry_run:  # it kept nothing, so it starts again
+                    tally.clear()
 
     def _sort(self, scan: Scan, tally: Tally) -> None:
         self.train()

@@ -19,13 +19,14 @@ from milter.store.database import Database
 from milter.store.ledger import Act, Run
 from milter.store.sightings import Copy, History, Sightings, digest
 from milter.training.imap.connection import Mailbox
-from milter.training.imap.download import Download, download
+from milter.training.imap.download import Damaged, Download, download
 from milter.training.imap.folders import INBOX, Listing, choose, list_folder, reopen
 from milter.training.imap.labels import JUNK, STALE, Offer, Wait, decide
 from milter.training.parallel import parallel_map
 
 # What became of messages: "spam", "ham", "relabelled" or "moved", or else why they were skipped.
 Tally = Counter[str]
+Unreadable = set[tuple[int, int]]  # folders and UIDs at which the server hangs up
 SETTLED, WITHHELD = "already settled", "not given by the server"
 
 PLACED_SECONDS = 2  # from delivery to saving; less may be rounding
@@ -50,8 +51,10 @@ class Scan:
     """Lists the folders when it is made; `learn` does the rest."""
 
     def __init__(
-        self, client: IMAPClient, mailbox: Mailbox, database: Database, dry_run: bool = False
+        self, client: IMAPClient, mailbox: Mailbox, database: Database, unreadable: Unreadable, dry_run: bool
     ) -> None:
+        self.advanced = False  # whether another try would have less to do
+        self._unreadable = unreadable
         self.client, self.mailbox, self.now = client, mailbox, time.time()
         key = digest(mailbox.account.host.lower(), mailbox.port, mailbox.address.lower())
         self.sightings = Sightings(database, key, dry_run)
@@ -122,10 +125,19 @@ class Scan:
         def batches() -> Iterator[tuple[int, bool, list[Download]]]:
             # Ham first, so that what is in both kinds of folder is never learnt as spam.
             for folder in reversed(self.folders.values()):
-                if wanted := sorted(uids.get(folder.key, ())):
-                    reopen(self.client, self.mailbox, folder)
-                    for batch in download(self.client, wanted):
+                wanted = [
+                    uid for uid in uids.get(folder.key, ()) if (folder.key, uid) not in self._unreadable
+                ]
+                if not wanted:
+                    continue
+                reopen(self.client, self.mailbox, folder)
+                try:
+                    for batch in download(self.client, sorted(wanted)):
                         yield folder.key, folder.name == INBOX, batch
+                except Damaged as damaged:  # one such message must not hold up its mailbox for ever
+                    self._unreadable.add((folder.key, damaged.uid))
+                    self.advanced = True
+                    raise
 
         missing = sum(map(len, uids.values()))
         if not missing:
@@ -155,6 +167,7 @@ class Scan:
         for act, outcome in zip(acts, run.record(acts), strict=True):
             tally[{"learnt": str(act.label), "unchanged": SETTLED}.get(outcome, outcome)] += 1
         self.sightings.save(new, changed)
+        self.advanced |= bool(new or acts)
 
     def _new_copy(self, found: Found) -> Copy:
         folder = self.folders[found.folder]

@@ -71,7 +71,7 @@ class _Watcher(Thread):
             folders = chosen.spam + chosen.ham
             before = _status(client, folders)  # taken first, so that a change during the scan counts
             tally: Tally = Counter()
-            self._retrainer.visit(client, self._mailbox, self._retrainer.new_run(), tally)
+            self._retrainer.act(self._retrainer.look(client, self._mailbox), self._retrainer.new_run(), tally)
             self._retrainer.train()
             self._report(Result(self._mailbox, tally, None))
             # New mail comes to the inbox; a move between the kinds of folder touches a spam folder.

@@ -1,0 +1,163 @@
+"""Logging in, and failing to."""
+
+import socket
+
+import pytest
+
+from milter.config import ImapAccount
+from milter.errors import NbmilterError
+from milter.training.imap import connection, download
+from milter.training.imap.folders import survey
+from tests.integration.dovecot import MASTER, MASTER_PASSWORD, PASSWORD, Dovecot
+from tests.integration.person import Person, letter
+from tests.programs import free_port
+
+
+def configure(person, more="", **changes):
+    """The person's account with some keys changed, or with None taken out."""
+    keys = dict(line.split(" = ") for line in person.dovecot.account(person.address).splitlines()[1:])
+    keys |= {key: repr(value) for key, value in changes.items()}
+    table = "".join(f"{key} = {value}\n" for key, value in keys.items() if value != "None")
+    person.config.write_text(f"[[imap]]\n{table}{more}")
+
+
+def by_command(command):
+    return {"password_file": None, "password_command": command}
+
+
+def test_starttls_a_command_a_credential_and_a_file_from_windows_all_log_in(person, tmp_path, monkeypatch):
+    (tmp_path / "imap").write_bytes(f"\ufeff{PASSWORD}\r\n".encode())
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
+    for changes in (
+        {"port": person.dovecot.starttls_port, "tls": "starttls"},
+        by_command(f"echo {PASSWORD}"),
+        {"password_file": None, "password_credential": "imap"},
+        {"password_file": "imap"},
+    ):
+        raw = person.put("Junk", letter())
+        configure(person, **changes)
+        person.run("retrain")
+        assert person.label(raw) == "spam"
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        (by_command("echo wrong-secret"), "login refused"),
+        (by_command("echo wrong-secret; exit 3"), "exit status 3"),
+        (by_command("true"), "empty password"),
+        ({"password_file": "absent"}, "absent: No such file"),
+        ({"password_file": None, "password_credential": "imap"}, "LoadCredential"),
+        ({"ca_file": None}, "bad certificate"),
+        ({"ca_file": "absent.pem"}, "absent.pem: No such file"),
+        ({"spam": ["Absent"]}, 'no folder "Absent"; there are: Archive, INBOX'),
+        ({"spam": ["inbox"], "ham": ["INBOX"]}, "in both"),
+        (lambda dovecot: {"port": free_port()}, "Connection refused"),
+        (lambda dovecot: {"port": dovecot.starttls_port}, 'try tls = "starttls"'),
+    ],
+)
+def test_a_failing_account_gives_one_line_and_the_next_goes_on(person, changes, cause, monkeypatch):
+    monkeypatch.delenv("CREDENTIALS_DIRECTORY", raising=False)
+    raw = person.put("Junk", letter())
+    changes = changes(person.dovecot) if callable(changes) else changes
+    configure(person, more=person.dovecot.account(person.address), **changes)
+    result = person.run("retrain", status=1)
+    (line,) = result.stderr.splitlines()
+    assert cause in line
+    assert "secret" not in result.output
+    assert PASSWORD not in result.output
+    assert person.label(raw) == "spam"
+
+
+def test_outside_systemd_a_credential_is_read_from_where_the_units_load_it(tmp_path, monkeypatch):
+    monkeypatch.delenv("CREDENTIALS_DIRECTORY", raising=False)
+    monkeypatch.setattr(connection, "SYSTEM_CONFIG", tmp_path / "config.toml")
+    (tmp_path / "credentials").mkdir()
+    (tmp_path / "credentials/alice").write_text("secret\n")
+    assert (
+        connection.read_password(ImapAccount("host", "alice", password_credential="imap_alice")) == "secret"
+    )
+
+
+def test_a_silent_server_is_given_up_on(person, monkeypatch):
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        configure(person, port=silent.getsockname()[1])
+        assert "timed out" in person.run("retrain", status=1).stderr
+
+
+def test_no_password_is_sent_to_a_server_without_starttls(tmp_path):
+    with Dovecot() as dovecot:
+        person = Person(dovecot, tmp_path)
+        dovecot.stop()
+        dovecot.config.write_text(dovecot.config.read_text() + "ssl = no\n")
+        dovecot.start()
+        configure(person, port=dovecot.starttls_port, tls="starttls")
+        assert "no STARTTLS" in person.run("retrain", status=1).stderr
+
+
+def test_a_server_that_takes_only_xoauth2_gets_a_token_from_a_command(tmp_path):
+    with Dovecot() as dovecot:
+        person = Person(dovecot, tmp_path)
+        raw = person.put("Junk", letter())
+        dovecot.stop()
+        dovecot.config.write_text(dovecot.config.read_text() + "auth_mechanisms = xoauth2\n")
+        dovecot.start()
+        assert 'try auth = "xoauth2"' in person.run("retrain", status=1).stderr
+        configure(person, auth="xoauth2", **by_command("echo old-token"))
+        assert "the token may have expired" in person.run("retrain", status=1).stderr
+        configure(person, auth="xoauth2", **by_command(f"echo {PASSWORD}"))  # this Dovecot's token
+        person.run("retrain")
+    assert person.label(raw) == "spam"
+
+
+def test_a_master_login_learns_for_each_user_under_their_one_name(person, tmp_path):
+    other = Person(person.dovecot, tmp_path)
+    person.put("Junk", letter())
+    other.put("Junk", letter())
+    aliases = f'[aliases]\n"{other.address}" = "boss@example.org"\n'
+    users = [person.address.upper(), other.address]
+    configure(person, aliases, user=MASTER, users=users, **by_command(f"echo {MASTER_PASSWORD}"))
+    person.run("retrain", "--user", "boss@example.org")
+    assert [events[0].user for events in person.events().values()] == ["boss@example.org"]
+    person.run("retrain")
+    assert {events[0].user for events in person.events().values()} == {person.address, "boss@example.org"}
+
+    configure(person, user=MASTER, users=users, password_file="absent")
+    assert len(person.run("retrain", status=1).stderr.splitlines()) == 1
+
+
+def test_it_resumes_where_the_connection_dropped(person, monkeypatch):
+    person.imap.multiappend("Junk", [letter() for _ in range(100)])
+    real, asked = download._fetch, []
+
+    def dropping(client, uids, *rest):
+        asked.extend(uids)
+        if 91 in uids and asked.count(91) == 1:
+            client.socket().shutdown(socket.SHUT_RDWR)
+        return real(client, uids, *rest)
+
+    monkeypatch.setattr(download, "BATCH", 10)
+    monkeypatch.setattr(download, "_fetch", dropping)
+    assert person.run("retrain").stdout.splitlines()[1].split()[1] == "100"
+    assert (asked.count(1), asked.count(91)) == (1, 2)
+
+
+def test_a_survey_proposes_folders_given_a_password(person):
+    dovecot = person.dovecot
+    account = ImapAccount(
+        "127.0.0.1", person.address, dovecot.port, ca_file=dovecot.ca_file, password_command="false"
+    )
+    assert survey(account, PASSWORD) == (
+        ["Archive", "INBOX", "Junk", "Trash"],
+        ["Junk"],
+        ["INBOX", "Archive"],
+    )
+    with pytest.raises(NbmilterError, match="login refused"):
+        survey(account, "wrong")
+
+
+def test_without_an_account_it_says_so(nbmilter):
+    result = nbmilter("retrain")
+    assert result.exit_code == 1
+    assert "no [[imap]] account" in result.stderr
