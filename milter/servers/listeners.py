@@ -26,7 +26,7 @@ def listening(listeners: dict[str, Listener]) -> Iterator[Sockets]:
     with ExitStack() as cleanup:
         for name, listener in listeners.items():
             if name not in dict(sockets):
-                sockets.append((name, cleanup.enter_context(_open(name, listener.listen, cleanup))))
+                sockets.append((name, _open(name, listener.listen, cleanup)))
         yield sockets
 
 
@@ -48,7 +48,9 @@ def _owner(name: str, passed: socket.socket, listeners: dict[str, Listener]) -> 
 
 def _open(name: str, address: Address, cleanup: ExitStack) -> socket.socket:
     try:
-        return _open_unix(address.path, cleanup) if address.path else _open_tcp(address)
+        return (
+            _open_unix(address.path, cleanup) if address.path else cleanup.enter_context(_open_tcp(address))
+        )
     except (OSError, UnicodeError) as error:
         code = getattr(error, "errno", None) or 0
         reason = (os.strerror(code) if code > 0 else str(error)) + _ADVICE.get(code, "")
@@ -71,7 +73,9 @@ def _open_unix(path: Path, cleanup: ExitStack) -> socket.socket:
                 path.unlink()
     elif path.exists():
         raise OSError("a file that is not a socket is in the way")
-    listener = socket.create_server(str(path), family=socket.AF_UNIX, backlog=BACKLOG)
+    listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+    listener.bind(str(path))
+    listener.listen(BACKLOG)
     # Open to every local user, as a loopback port is. The folder's mode narrows that.
     path.chmod(0o666)
     cleanup.callback(_remove, path, path.stat())

@@ -27,7 +27,7 @@ class Conversation:
         self._answered: set[int] | None = None  # the steps that need a reply; None until negotiated
         self._space = b""  # after a header's colon, if the mail server leaves that to us
         self._client = (b"unknown", b"")
-        self._helo = b"unknown"
+        self._helo = b""
         self._reset()
 
     @property
@@ -98,7 +98,7 @@ class Conversation:
         address = rest[3:].rstrip(b"\0").removeprefix(b"IPv6:") if rest[:1] in (b"4", b"6") else b""
         name = b"unknown" if name.startswith(b"[") else name
         self._client = (name, b"IPv6:" + address if b":" in address else address)
-        self._helo = b"unknown"
+        self._helo = b"[%s]" % address
 
     def _on_helo(self, data: bytes) -> None:
         self._helo = data[:MAX_NAME].rstrip(b"\0")

@@ -1,0 +1,18 @@
+"""A service and its sessions, without sockets."""
+
+from types import SimpleNamespace
+
+from milter.config import Address, Limits, MilterSettings, ModelSettings, Settings
+from milter.scoring.model import Model
+from milter.servers.service import Service
+
+UNTRAINED = Model(ModelSettings())
+
+
+def service(model=UNTRAINED, subject_tag="", limits=None, **milter):
+    listener = MilterSettings(Address("127.0.0.1:8894"), **milter)
+    return Service(Settings(subject_tag=subject_tag, limits=Limits(**limits or {}), milter=listener), model)
+
+
+def connect(service, address="127.0.0.1", hang_up=None):
+    return service.open("milter", SimpleNamespace(get_extra_info=lambda _: (address, 1024)), hang_up)
