@@ -1,6 +1,6 @@
 """How the events on one message add up to its label. Pure: no database."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Literal, NamedTuple
 
 ADMIN = ""  # the user of what is learnt or forgotten without `--user`
@@ -10,6 +10,7 @@ Label = Literal["spam", "ham"]
 Kind = Literal["told", "moved", "found", "assumed"]
 # Not vetted yet; for everyone; for its user only; in a batch that would do harm; taken back.
 Scope = Literal["new", "shared", "personal", "held", "undone"]
+Key = tuple[bytes, str]  # a message, and whose verdicts it teaches: ADMIN's are the shared ones
 
 FIRMNESS: dict[Kind, int] = {"told": 2, "moved": 2, "found": 1, "assumed": 0}
 
@@ -70,20 +71,29 @@ def shared_teaching(events: Sequence[Event]) -> Teaching | None:
     return Teaching(label, all(vote.kind == "assumed" for vote in votes))
 
 
-def teachings(events: Sequence[Event]) -> dict[str, Teaching]:
-    """What the shared model (under ADMIN) learns from a message, and each user who sees it otherwise."""
-    shared = shared_teaching(events)
-    if shared and len(events) == 1:
-        return {ADMIN: shared}
+def personal_events(events: Sequence[Event]) -> list[Event]:
+    """The users' labels that their personal verdicts are to follow."""
     # A held batch from a mailbox may be a pair of swapped folders, which must not turn even its own
     # user's verdicts round. One given by hand is meant.
     meant = (e for e in events if e.scope in ("shared", "personal") or (e.scope, e.kind) == ("held", "told"))
-    personal = {
-        user: Teaching(event.label)
-        for user, event in standing(meant).items()
-        if user != ADMIN
-        and event.label
-        and event.kind != "assumed"
-        and (not shared or event.label != shared.label)
-    }
-    return {ADMIN: shared, **personal} if shared else personal
+    return [e for e in standing(meant).values() if e.user != ADMIN and e.label and e.kind != "assumed"]
+
+
+def teachings(
+    histories: Mapping[bytes, Sequence[Event]], dissenters: Set[str] = frozenset()
+) -> dict[Key, Teaching]:
+    """What is to be learnt from these messages, in the order in which to learn it.
+
+    The shared model comes first, by identity. Then, from the oldest, come the labels that differ from
+    it. A user who has dissented also has their other deliberate labels there, so as to change their mind.
+    """
+    wanted = {(i, ADMIN): taught for i in sorted(histories) if (taught := shared_teaching(histories[i]))}
+    named = (history for history in histories.values() if len(history) > 1 or history[0].user != ADMIN)
+    dissenters = set(dissenters)
+    for event in sorted(event for history in named for event in personal_events(history)):
+        shared = wanted.get((event.identity, ADMIN))
+        dissents = not shared or shared.label != event.label
+        if event.label and (dissents or (event.is_deliberate and event.user in dissenters)):
+            dissenters.add(event.user)
+            wanted[event.identity, event.user] = Teaching(event.label)
+    return wanted

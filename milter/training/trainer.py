@@ -19,7 +19,7 @@ from milter.scoring.model import Model
 from milter.scoring.replay import train
 from milter.store import ledger
 from milter.store.database import Database
-from milter.store.labels import ADMIN, Teaching, teachings
+from milter.store.labels import ADMIN, Key, Teaching, teachings
 from milter.store.models import StoredModel
 from milter.store.removal import last_erasure, prune
 from milter.training.examples import stored_features
@@ -30,7 +30,6 @@ from milter.training.vetting import HeldBack, vet
 REBUILD_SHARE = 0.05
 MAX_CHANGES = 50  # stored after a snapshot; each costs every reader a little at start-up
 
-Key = tuple[bytes, str]  # a message, and whose model learnt it: ADMIN's is the shared one
 Taught = tuple[Teaching, bytes]  # with the packed Lesson, by which it can be subtracted again
 _LESSONS = list[tuple[Key, Taught | None]]
 
@@ -88,7 +87,7 @@ class Trainer:
         prune(self._database, self._settings.ledger.max_messages)
         model = Model(self._settings.model)
         with self._database.reading() as connection:
-            revision, wanted = ledger.revision(connection), _wanted(ledger.histories(connection))
+            revision, wanted = ledger.revision(connection), teachings(ledger.histories(connection))
             shared = [(identity, teaching) for (identity, user), teaching in wanted.items() if user == ADMIN]
             with progress("Training", len(shared)) as advance:
 
@@ -123,19 +122,12 @@ class Trainer:
         return lessons
 
 
-def _wanted(histories: ledger.Histories) -> dict[Key, Teaching]:
-    return {
-        (identity, user): teaching
-        for identity in sorted(histories)
-        for user, teaching in sorted(teachings(histories[identity]).items())
-    }
-
-
 def _relearn(
     connection: sa.Connection, model: Model, lessons: dict[Key, Taught], changed: list[bytes]
 ) -> _LESSONS:
     """Make `model` and `lessons` agree with the ledger about these messages. Returns what changed."""
-    wanted, touched = _wanted(ledger.histories(connection, changed)), set(changed)
+    dissenters, touched = {user for _, user in lessons}, set(changed)
+    wanted = teachings(ledger.histories(connection, changed), dissenters)
     stale = [key for key, taught in lessons.items() if key[0] in touched and wanted.get(key) != taught[0]]
     for key, found in zip(stale, stored_features(connection, (key[0] for key in stale)), strict=True):
         model.unlearn(found, Lesson.unpack(lessons.pop(key)[1]), key[1])
@@ -147,10 +139,8 @@ def _relearn(
 
 
 def _learn(connection: sa.Connection, model: Model, wanted: dict[Key, Teaching]) -> list[tuple[Key, Taught]]:
-    """Shared labels first, since a personal one adds only what the shared verdict lacks."""
-    keys = sorted(wanted, key=lambda key: key[1] != ADMIN)
     lessons = []
-    for key, found in zip(keys, stored_features(connection, (key[0] for key in keys)), strict=True):
+    for key, found in zip(wanted, stored_features(connection, (key[0] for key in wanted)), strict=True):
         (label, assumed), user = wanted[key], key[1]
         spam = label == "spam"
         lesson = (

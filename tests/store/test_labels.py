@@ -54,4 +54,4 @@ CASES = {
 
 @pytest.mark.parametrize(("steps", "expected"), CASES.values(), ids=CASES)
 def test_events_add_up(steps, expected):
-    assert teachings(history(*steps)) == expected
+    assert {user: taught for (_, user), taught in teachings({b"m": history(*steps)}).items()} == expected

@@ -87,6 +87,16 @@ def test_two_people_who_disagree_about_a_newsletter_each_get_their_way(site):
         site.run("rebuild")
 
 
+def test_a_user_can_change_their_mind(site):
+    site.train(100, *ANN).learn("ham", mail("newsletter", 10), *ANN)
+    site.learn("spam", mail("newsletter", 5, 10), *BOB)
+    assert set(site.check(mail("newsletter", 5, 100), *BOB)) == {"spam"}
+    site.learn("ham", mail("newsletter", 5, 20), *BOB)
+    for _ in ("as learnt", "rebuilt"):
+        assert "spam" not in site.check(mail("newsletter", 5, 100), *BOB)
+        site.run("rebuild")
+
+
 def test_a_lone_users_correction_is_for_everyone(site):
     site.train(100, *ANN).learn("spam", mail("ham", 1, 500), *ANN)
     assert site.check(mail("ham", 1, 500)) == ["spam"]
