@@ -3,7 +3,6 @@
 import msgspec
 
 from milter.message.decoding import clip, to_text, transfer_decode
-from milter.message.html import render
 from milter.message.mime import Part
 
 # Bytes decoded in one message. Each kind has its own, so that filler in one cannot hide the other.
@@ -51,6 +50,8 @@ def read_body(contents: Contents, notes: list[bytes]) -> Body:
         text = to_text(content)
         shown = not part.attached or len(contents) == 1
         if part.type == _HTML:
+            from milter.message.html import render  # slow to import, and plain mail does without
+
             page = render(text, len(pages))
             text = page.visible
             body.hidden.insert(0, page.hidden)

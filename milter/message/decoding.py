@@ -3,8 +3,6 @@
 import binascii
 import re
 
-from turbohtml.detect import detect
-
 # Postfix cuts a line after 998 bytes, even in mid-word, and goes on after a space.
 _CUT_LINE = re.compile(rb"\n (?<=\n.{998}\n )")
 _QUOTED_FROM = re.compile(rb"\n>+From ")
@@ -13,6 +11,8 @@ _NOT_BASE64 = bytes(range(256)).translate(
 )
 # RFC 2047. White space between two encoded words is not part of the text (section 6.2).
 _WORD = re.compile(rb"=\?([\w.:-]*+)[^?\s]*+\?([bq])\?([^?\n]*+)\?=(?:[ \t]+(?==\?))?", re.IGNORECASE)
+_SAMPLE = 1024
+_BETWEEN_CHARACTERS = re.compile(rb"[\n ]")  # no charset has these as a character's second byte
 # What mailers write when they have not looked at the text.
 _DEFAULT_LABELS = (b"us-ascii", b"iso-8859-1")
 
@@ -46,9 +46,20 @@ def to_text(data: bytes, label: bytes = b"") -> str:
     """Decode by the label if there is one and it is known, else by what the bytes look like."""
     if not label and is_plain(data):
         return data.decode()
+    from turbohtml.detect import detect  # slow to import, and plain mail does without
+
     # The detector takes a label in the form of a <meta> tag, so the mail's own tags are kept from it.
-    sample = b"<meta charset=%b>" % label if label else b""
-    return data.decode(detect(sample + data.replace(b"<", b" ", 1024)).codec or "ascii")
+    hint = b"<meta charset=%b>" % label if label else b""
+    return data.decode(detect(hint + _sample(data).replace(b"<", b" ")).codec or "ascii")
+
+
+def _sample(data: bytes) -> bytes:
+    """The first stretch that is not ASCII. Detecting takes twenty times as long as decoding."""
+    start = 0
+    while len(data) - start > _SAMPLE and is_plain(data[start : start + _SAMPLE // 2]):
+        start += _SAMPLE // 2
+    end = _BETWEEN_CHARACTERS.search(data, start + _SAMPLE)
+    return data[start : end.start()] if end else data[start:]
 
 
 def is_plain(data: bytes) -> bool:

@@ -5,8 +5,6 @@ The cost is bounded by the limit on the result, however much the input would exp
 
 import re
 
-from turbohtml.detect import normalize
-
 from milter.message.decoding import clip
 
 # Normalising is quadratic in a run of combining marks, and can make text 18 times as long.
@@ -47,6 +45,8 @@ def legible(text: str, limit: int, notes: list[bytes]) -> bytes:
 
 
 def _plain_letters(text: str, limit: int) -> str:
+    from turbohtml.detect import normalize  # seven times as fast as unicodedata on Chinese
+
     plain = ""
     for at in range(0, len(text), _CHUNK):
         plain += normalize("NFKC", text[at : at + _CHUNK])

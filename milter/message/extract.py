@@ -10,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from milter.message.body import MAX_HTML, Contents, read_body, text_contents
+from milter.message.compression import compress, decompress
 from milter.message.decoding import clip
 from milter.message.disguises import legible
 from milter.message.headers import kept_headers, readable
@@ -26,7 +27,6 @@ MAX_NOTES = 2000
 MAX_FILE_NAME = 100
 
 MAX_FILE_NAMES = 10
-MAX_DECODED = MAX_HTML
 _VERDICT = re.compile(rb"\nx-spam-verdict[ \t]*:\s*(\w+)")
 
 
@@ -42,18 +42,11 @@ class Extract(msgspec.Struct, frozen=True, array_like=True):
     notes: bytes = b""  # lines of `kind:value` on the structure, the attachments and any disguise
 
     def pack(self) -> bytes:
-        import zstandard  # scoring has no use for it
-
-        return zstandard.compress(msgspec.msgpack.encode(self), 1)
+        return compress(msgspec.msgpack.encode(self))
 
     @staticmethod
     def unpack(blob: bytes) -> "Extract":
-        import zstandard
-
-        try:
-            return msgspec.msgpack.decode(zstandard.decompress(blob), type=Extract)
-        except (zstandard.ZstdError, msgspec.DecodeError) as error:
-            raise ValueError(f"damaged extract: {error}") from None
+        return msgspec.msgpack.decode(decompress(blob), type=Extract)
 
 
 class Reading(NamedTuple):

@@ -15,7 +15,6 @@ from milter.message.received import public_hop
 
 MAX_HEADERS = 6000  # bytes kept
 MAX_VALUE = 600  # bytes read of one header
-MAX_NAME = 60
 MAX_LINES = 150
 _FIRST = (b"from:", b"to:", b"message-id:", b"reply-to:")  # when there is no room for all
 
@@ -44,7 +43,7 @@ def kept_headers(fields: Fields, subject_tag: str, notes: list[bytes]) -> tuple[
     """The subject, and the other headers as lines of `name: value`, in UTF-8."""
     lines, subjects = [], []
     for written, value in fields:
-        name, reduce = _treatment(written[:MAX_NAME])
+        name, reduce = _treatment(written)
         if name == b"subject: ":
             subjects.append(value)
         elif name and (value := reduce(value[:MAX_VALUE])):

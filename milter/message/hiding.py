@@ -1,34 +1,39 @@
 """Which elements of an HTML document a person cannot see.
 
-This knows the usual ways of hiding text, not the whole of CSS. In doubt, text counts as visible.
+This knows the usual ways of hiding text, not the whole of CSS. In doubt, and past a cap, text
+counts as visible.
 """
 
 import re
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, cast
 
 from turbohtml import Document, Element
 
+# The HTML parts of a message share these.
 MAX_STYLESHEET = 20_000  # characters
-MAX_SHEET_RULES = 500
 MAX_RULES = 20  # of those that may hide something
-MAX_STYLES = 1000  # distinct style attributes
+MAX_VALUES = 500  # distinct values of one attribute
+MAX_ELEMENTS = 2000
 MAX_BACKGROUND_SEARCHES = 200
+MAX_ANCESTORS = 30  # looked at in one search
 
-# These take declarations in lower case, without white space, each after a semicolon.
-_GONE = re.compile(
-    r";(?:display:none|visibility:(?:hidden|collapse)|opacity:(?:0(?![.\d])|0?\.0)"
-    r"|(?:left|top|text-indent|margin-left|margin-top):-\d{3,}(?<!-[1-8]\d\d))"
+# These take declarations in lower case, without white space.
+_DECLARATION = re.compile(
+    r";(display|visibility|opacity|overflow|color|font-size|text-indent|(?:margin-)?(?:left|top)"
+    r"|(?:max-)?(?:height|width)|background)(?:-color|-image)?:([^;!]*+)"
 )
-_NO_ROOM = re.compile(r";(?:max-)?(?:height|width):[01](?:px|pt)?(?![^;!])")
-_TINY = re.compile(r";font(?:-size)?:(?:0(?:\.[01]\d*+)?[a-z%]*+(?![.\d])|[0-2]?(?:\.\d++)?p[xt])")
-_COLOUR = re.compile(r";color:([^;!]++)")
-_BACKGROUND = re.compile(r";background(?:-color|-image)?:([^;!]++)")
+_FAINT = re.compile(r"0|0?\.0\d*")
+_TINY = re.compile(r"0(?:\.[01]\d*)?[a-z%]*|(?:[0-2]|[01]?\.\d+)p[xt]")
+_OFF_SCREEN = re.compile(r"-(?:9\d\d|\d{4,})[a-z]*")
 _RGB = re.compile(r"rgba?\((\d{1,3}),(\d{1,3}),(\d{1,3})(,0\))?")
+_SIZES = ("height", "max-height", "width", "max-width")
+_OFFSETS = frozenset(("left", "top", "margin-left", "margin-top", "text-indent"))
+
 _COMMENT_OR_AT_RULE = re.compile(r"/\*(?s:.*?)(?:\*/|$)|<!--|@[^{};]*+(?:\{(?:[^{}]*+\{[^{}]*+\})*)?")
 _SIMPLE_SELECTOR = re.compile(r"[A-Za-z]*[.#][A-Za-z_][\w-]*", re.ASCII)
-_MAY_HIDE = re.compile(r"none|hidden|white|fff|transparent|:\s*-?[012]", re.IGNORECASE)
-_SETS_BACKGROUND = "[bgcolor],[background],[style*=background i]"
-_HIDDEN = "display:none"
+_SETS_SIZE = "[style*=font i],[size]"
+_SETS_COLOUR = "[style*=color i],[style*=background i],[color],[bgcolor],[background]"
 _WHITE, _CLEAR = "fff", "transparent"
 
 
@@ -44,84 +49,97 @@ _PLAIN = _Style(False, False, "", "")
 
 def take_hidden(document: Document, pages: int) -> str:
     """Remove all that is not shown from the document, and return the text among it."""
-    sheet = "".join([element.text for element in document.select("style")])[: MAX_STYLESHEET // pages]
-    document.remove("style,script,title")
-    styles = _styles(document, sheet, pages)
+    sheet = ""
+    for element in list(document.iter_elements(("style", "script", "title"))):
+        text = element.extract().text
+        if element.tag == "style":
+            sheet += text
+    if sheet:
+        _inline(document, sheet[: MAX_STYLESHEET // pages], pages)
     canvas = "" if "background" in sheet else _WHITE  # a stylesheet's background may be behind any text
-    backgrounds = {canvas, *[style.background for style in styles.values()]} - {""}
-    searches = MAX_BACKGROUND_SEARCHES // pages
-    hidden = []
+
+    # A newsletter repeats a few values many times, and most mail has no suspect among them.
+    styles = {value: _style(value) for value in _values(document, "//@style", pages)}
+    backgrounds = {canvas, _CLEAR, *map(_shade, _values(document, "//@bgcolor", pages))}
+    backgrounds = backgrounds.union([style.background for style in styles.values()]) - {""}
+    suspects = {v: s for v, s in styles.items() if s.gone or s.tiny or s.colour in backgrounds}
+    colours = {v: shade for v in _values(document, "//@color", pages) if (shade := _shade(v)) in backgrounds}
+    selector = "[hidden]" + ",[style]" * bool(suspects) + ",[color]" * bool(colours)
+
+    hidden, searches = [], MAX_BACKGROUND_SEARCHES // pages
     # Inner elements first, so that nothing is searched or taken twice.
-    for element, style in reversed(styles.items()):
-        blends_in = style.colour == _CLEAR
-        if style.colour in backgrounds and searches and not blends_in:
+    for element in reversed(document.select(selector)[: MAX_ELEMENTS // pages]):
+        style = suspects.get(element.attr("style") or "", _PLAIN)
+        colour = style.colour or colours.get(element.attr("color") or "")
+        blends_in = colour == _CLEAR
+        if colour in backgrounds and searches and not blends_in:
             searches -= 1
-            behind = element.closest(_SETS_BACKGROUND)
-            blends_in = style.colour == (styles.get(behind, _PLAIN).background if behind else canvas)
+            blends_in = colour == _behind(element, styles, canvas)
         if (
             style.gone
-            or (style.tiny and not element.select_one("[style*=font i],[size]"))
-            or (blends_in and not element.select_one(f"[style*=color i],[color],{_SETS_BACKGROUND}"))
+            or "hidden" in element.attrs
+            or (style.tiny and not element.select_one(_SETS_SIZE))
+            or (blends_in and not element.select_one(_SETS_COLOUR))
         ):
             hidden.append(element.extract().text)
     return " ".join(reversed(hidden))
 
 
-def _styles(document: Document, sheet: str, pages: int) -> dict[Element, _Style]:
-    """The elements whose attributes or classes have a say in what is seen, in document order."""
-    from_sheet: dict[Element, str] = {}
-    rules = _hiding_rules(sheet)[: MAX_RULES // pages] if sheet else []
-    for selector, declarations in rules:
-        from_sheet |= dict.fromkeys(document.select(selector), declarations)
-    styles = {}
-    known: dict[tuple[str | None, ...], _Style] = {}  # a newsletter repeats a few styles many times
-    for element in document.select(",".join(["[style],[color],[bgcolor],[hidden]", *dict(rules)])):
-        attribute = element.attr
-        ruled = _HIDDEN if attribute("hidden") is not None else from_sheet.get(element)
-        key = attribute("style"), ruled, attribute("color"), attribute("bgcolor")
-        if key not in known and len(known) < MAX_STYLES // pages:
-            known[key] = _style(*key)
-        if (style := known.get(key, _PLAIN)) != _PLAIN:
-            styles[element] = style
-    return styles
+def _values(document: Document, path: str, pages: int) -> list[str]:
+    return list(dict.fromkeys(cast(list[str], document.xpath(path))))[: MAX_VALUES // pages]
 
 
-def _hiding_rules(sheet: str) -> list[tuple[str, str]]:
-    """Selectors of one class or id that may hide something on any screen, with their declarations."""
+def _behind(element: Element, styles: dict[str, _Style], canvas: str) -> str:
+    """The colour behind an element, or nothing if that is not known."""
+    for outer in (element, *islice(element.ancestors, MAX_ANCESTORS)):
+        if not isinstance(outer, Element):
+            return canvas
+        attribute = outer.attr
+        colour = styles.get(attribute("style") or "", _PLAIN).background or attribute("bgcolor")
+        if colour or attribute("background"):
+            return _shade(colour or "")
+    return ""
+
+
+def _inline(document: Document, sheet: str, pages: int) -> None:
+    """Copy the rules that hide one class or id, on any screen, into the style attributes."""
     rules = []
-    for rule in _COMMENT_OR_AT_RULE.sub("", sheet).split("}", MAX_SHEET_RULES)[:-1]:
+    for rule in _COMMENT_OR_AT_RULE.sub("", sheet).split("}")[: MAX_VALUES // pages]:
         selectors, _, declarations = rule.partition("{")
-        if _MAY_HIDE.search(declarations):
-            style = _style(declarations)
-            if style.gone or style.tiny or (style.colour in (_WHITE, _CLEAR) and not style.background):
-                simple = (_SIMPLE_SELECTOR.fullmatch(selector.strip()) for selector in selectors.split(","))
-                rules += [(selector[0], declarations[:200]) for selector in simple if selector]
-    return rules
-
-
-def _style(
-    inline: str | None, ruled: str | None = None, colour: str | None = None, background: str | None = None
-) -> _Style:
-    if not (inline or ruled):
-        return _Style(False, False, _shade(colour), _shade(background))
-    declarations = "".join(f";{inline};{ruled}".lower().split())
-    if set_colour := _COLOUR.search(declarations):
-        colour = set_colour[1]
-    if set_background := _BACKGROUND.search(declarations):
-        background = set_background[1]
-    gone = _GONE.search(declarations) or (
-        ";overflow:hidden" in declarations and _NO_ROOM.search(declarations)
+        style = _style(declarations) if "." in selectors or "#" in selectors else _PLAIN
+        if style.gone or style.tiny or (style.colour in (_WHITE, _CLEAR) and not style.background):
+            simple = (_SIMPLE_SELECTOR.fullmatch(selector.strip()) for selector in selectors.split(","))
+            rules += [(selector[0], declarations[:200]) for selector in simple if selector]
+    matches = (
+        (element, declarations)
+        for selector, declarations in rules[: MAX_RULES // pages]
+        for element in document.select(selector)
     )
-    return _Style(bool(gone), bool(_TINY.search(declarations)), _shade(colour), _shade(background))
+    for element, declarations in islice(matches, MAX_VALUES // pages):
+        element.attrs["style"] = f"{declarations};{(element.attr('style') or '')[:200]}"
 
 
-def _shade(colour: str | None) -> str:
+def _style(declarations: str) -> _Style:
+    found = dict(_DECLARATION.findall("".join(f";{declarations[:2000]}".lower().split())))
+    if not found:
+        return _PLAIN
+    value = found.get
+    gone = (
+        value("display") == "none"
+        or value("visibility") in ("hidden", "collapse")
+        or ("opacity" in found and _FAINT.fullmatch(found["opacity"]))
+        or (value("overflow") == "hidden" and any(_TINY.fullmatch(value(size, "")) for size in _SIZES))
+        or any(_OFF_SCREEN.fullmatch(found[offset]) for offset in _OFFSETS.intersection(found))
+    )
+    tiny = "font-size" in found and _TINY.fullmatch(found["font-size"])
+    return _Style(bool(gone), bool(tiny), _shade(value("color", "")), _shade(value("background", "")))
+
+
+def _shade(colour: str) -> str:
     """One hexadecimal digit a channel, so that colours too close to tell apart are equal."""
-    if not colour:
-        return ""
     colour = colour.lower().strip("# ")
     if len(colour) == 6 and not colour.strip("0123456789abcdef"):
         return colour[::2]
-    if rgb := _RGB.match(colour):
-        return _CLEAR if rgb[4] else "".join(f"{int(channel) // 16:x}" for channel in rgb.groups()[:3])
-    return {"white": _WHITE, "black": "000"}.get(colour, colour)
+    if colour.startswith("rgb") and (rgb := _RGB.match(colour)):
+        return _CLEAR if rgb[4] else "".join([f"{int(channel) // 16:x}" for channel in rgb.groups()[:3]])
+    return _WHITE if colour == "white" else "000" if colour == "black" else colour

@@ -12,16 +12,18 @@ from milter.message.hiding import take_hidden
 
 MAX_TAGS = 6000
 MARKUP_SOURCE = 4000  # characters whose start tags are kept
-# The standard has the parser copy unclosed formatting elements into each later paragraph, which
-# can cost as much as the number of tags times the length. Above this product it is kept from that.
-_MAX_COPYING = 4_000_000
+# The standard's repair of misnested formatting elements takes more than linear time, and copies their
+# attributes. In a document above either size, they are parsed as ordinary elements.
+_MANY_TAGS = 1000
+_MANY_COPIES = 20_000_000  # tags times characters
 
-# Tags that part words. Any other, and a comment, may stand in the middle of one.
-_BLOCK = re.compile(
-    r"<(?=/?+(?:[tT][dDrRhHaA]|[bB][rRlL]|[pP](?![aAiI])|[dD][iIdDtT]|[lL][iI]|[hH][1-6rR]|[cC][eE]|[oO][pP]))"
-)
-_FORMATTING = re.compile(
-    r"<(/?+)(?=(?:[abisu]|big|code|em|font|nobr|small|strike|strong|tt)\b)", re.IGNORECASE
+_FORMATTING = r"(?=(?:[abisu]|big|code|em|font|nobr|small|strike|strong|tt)\b)"
+_FORMATTING_START = re.compile(f"<{_FORMATTING}", re.IGNORECASE)
+_FORMATTING_END = re.compile(f"</{_FORMATTING}", re.IGNORECASE)
+# Any element but these, and a comment, may stand in the middle of a word.
+_INLINE = (
+    ":not(p,br,td,div,tr,table,li,th,center,h1,h2,h3,h4,h5,h6,hr,blockquote,option,dd,dt,pre,form,"
+    "caption,section,article,header,footer,body,html)"
 )
 _START_TAG = re.compile(r"<[A-Za-z][^<>]*+>")
 
@@ -40,10 +42,19 @@ def render(source: str, pages: int = 1) -> Page:
     tags, allowed = source.count("<"), MAX_TAGS // pages
     if tags > allowed:
         source = "<".join(source.split("<", allowed + 1)[:-1])
-    source = _BLOCK.sub(" <", source)
-    if tags * len(source) * pages > _MAX_COPYING:
-        source = _FORMATTING.sub(lambda tag: "</x-" if tag[1] else "<x-", source)
-    document = turbohtml.parse(source, positions=False)
+    if tags * pages > _MANY_TAGS or tags * len(source) * pages > _MANY_COPIES:
+        source = _FORMATTING_END.sub("</x-", _FORMATTING_START.sub("<x-", source))
+    document = turbohtml.parse(source, positions=False, allow_declarative_shadow_roots=False)
     links = cast(list[str], document.xpath("//@href|//@src|//@action"))
     hidden = take_hidden(document, pages)
-    return Page(" ".join(document.text.split()), " ".join(hidden.split()), links, markup, tags > allowed)
+    return Page(" ".join(_text(document).split()), " ".join(hidden.split()), links, markup, tags > allowed)
+
+
+def _text(document: turbohtml.Document) -> str:
+    """With a space between blocks, and none where a tag or a comment splits a word."""
+    document.strip_tags(_INLINE)
+    for comment in cast(list[turbohtml.Node], document.xpath("//comment()|//processing-instruction()")):
+        comment.extract()
+    if document.root is not None:
+        document.root.normalize()
+    return " ".join(document.strings)

@@ -32,7 +32,7 @@ _LEAD_IN = re.compile(
 )
 # The first line that is neither a header nor its continuation starts the body, as in Postfix.
 _HEADER_BLOCK = re.compile(rb"(?:(?!--)[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*)*")
-_FIELD = re.compile(rb"\n([!-9;-~]++)[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*)")
+_FIELD = re.compile(rb"\n([!-9;-~]{1,60}+)[!-9;-~]*+[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*)")
 _BLANK_LINE = re.compile(rb"\r?\n")
 _DASH_LINE = re.compile(rb"\n--(.{0,200})")
 _TOKEN = re.compile(rb"\s*+(?:\([^)]*+\)\s*+)?\"?([\w.+/-]{0,80})")
