@@ -27,9 +27,11 @@ smtp_dns_support_level = disabled
 lmtp_dns_support_level = disabled
 virtual_mailbox_domains = example.test
 default_transport = error
+notify_classes =
 # Treat loopback clients like remote ones, and deliver their bytes as they are.
 local_header_rewrite_clients =
 lmtp_line_length_limit = 0
+message_drop_headers =
 # Retry within seconds.
 in_flow_delay = 0
 minimal_backoff_time = 1s
@@ -60,7 +62,8 @@ class Postfix:
     """Use it in a `with`. `mode` is "milter", "before-queue", "after-queue" or None for no filter.
 
     Mail enters at `port`, meets the filter at `filter_port`, comes back from a proxy at `return_port`,
-    and leaves by LMTP for `mailbox_port`. Only example.test is local. `folder` must be world-readable.
+    and leaves by LMTP for `mailbox_port`. Only example.test is local. Postfix's user must be able to
+    reach `folder`, which rules out pytest's tmp_path.
     """
 
     def __init__(self, folder, mode, mailbox_port, filter_port=None, main_cf=""):
@@ -85,6 +88,7 @@ class Postfix:
     def __enter__(self):
         etc = self.folder / "etc"
         etc.mkdir(parents=True)
+        self.folder.parent.chmod(0o755)
         (self.folder / "queue").mkdir()
         for name, text in self.config.items():
             (etc / name).write_text(text)
@@ -109,6 +113,10 @@ class Postfix:
         with suppress(OSError), self.client(self.submission_port):
             return True
         return False
+
+    def proxy_config(self):
+        """nbmilter's `[smtp]` table for the proxy modes. More keys may be appended."""
+        return snippet("smtp.toml", {":10025": f":{self.filter_port}", ":10026": f":{self.return_port}"})
 
     def client(self, port=None):
         return smtplib.SMTP("127.0.0.1", port or self.port, "client.example.org", timeout=60)

@@ -22,6 +22,11 @@ MAX_COMMAND = 4096  # twice Postfix's line_length_limit
 BATCH = 100  # pipelined commands that are answered before other connections get a turn
 
 
+class _NoHooks:
+    def __dir__(self) -> list[str]:
+        return []
+
+
 class Connection(SMTP):
     """A subclass answers each of its `verbs` in a method `smtp_VERB`."""
 
@@ -36,7 +41,7 @@ class Connection(SMTP):
         logging.getLogger("mail.log").disabled = True  # aiosmtpd logs what clients say, unescaped
         self.command_size_limits = defaultdict(lambda: MAX_COMMAND)
         super().__init__(
-            None,
+            _NoHooks(),
             enable_SMTPUTF8=True,
             hostname=socket.gethostname(),
             ident=f"{'LMTP' if self.interface == 'lmtp' else 'ESMTP'} nbmilter",

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 
 CRLF = b"\r\n"
 END = b"\r\n.\r\n"
-PIECE = 128 * 1024  # the most that is handled without giving other connections a turn
+# The most that is handled without giving other connections a turn. An ordinary message needs some
+# twenty turns, so it waits for twenty pieces of a large one.
+PIECE = 32 * 1024
 
 
 class DataDecoder:

@@ -25,8 +25,8 @@ EXTENSION_OF = {
 }
 XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 
-_QUOTED = r'"(?:\\.|[^"\\])*+"'
-_PATH = re.compile(rf'[^:]*+:\s*+(?:<((?:[^">]++|{_QUOTED})*+)>|((?:[^"\s]++|{_QUOTED})*+))')
+_QUOTED = r'"(?:\\.|[^"\\])*"'
+_PATH = re.compile(rf'[^:]*+:\s*+(?:<((?:[^">]|{_QUOTED})*)>|((?:[^"\s]|{_QUOTED})*))', re.ASCII)
 _PARAMETER = re.compile(r"\s*+([^\s=]++)\S*+", re.ASCII)
 _SIZE = re.compile(r"\bSIZE=(\d{1,20})(?!\S)", re.ASCII | re.IGNORECASE)
 _TOP_RECEIVED = re.compile(rb"Received:(?:.|\n[ \t])*", re.IGNORECASE)

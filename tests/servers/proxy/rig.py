@@ -1,7 +1,6 @@
 """The proxy on a loopback port in this process, with a client that speaks raw bytes."""
 
 import asyncio
-import re
 import socket
 import threading
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from milter.scoring.verdict import Verdict
 from milter.servers.proxy import lmtp_proxy, smtp_proxy
 from milter.servers.service import Service
 from tests.next_hop import NextHop
+from tests.wire import stuffed
 
 HAM, SPAM = Verdict("ham", -3.0, 0.01), Verdict("spam", 9.0, 0.9999)
 MESSAGE = b"Subject: Lunch\r\n\r\nNoon?\r\n"
@@ -28,13 +28,12 @@ class Opinions:
     def judge(self, extract, user=""):
         return self.verdicts.get(user, self.verdicts.get("", HAM))
 
+    def judge_many(self, extracts, user=""):
+        return [self.judge(extract, user) for extract in extracts]
+
 
 def header_lines(verdict):
     return "".join(f"{name}: {value}\r\n" for name, value in verdict.headers()).encode()
-
-
-def stuffed(message):
-    return re.sub(rb"(\A|\r\n)\.", rb"\1..", message) + b".\r\n"
 
 
 class Client:

@@ -1,6 +1,5 @@
 """What arrives is what was sent, but for X-Spam headers and bare LFs."""
 
-import re
 import tracemalloc
 from itertools import pairwise
 from unittest.mock import patch
@@ -10,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milter.servers.proxy import data
-from tests.servers.proxy.rig import HAM, MESSAGE, SPAM, header_lines, running, stuffed
+from tests.servers.proxy.rig import HAM, MESSAGE, SPAM, header_lines, running
+from tests.wire import stuffed, with_crlf
 
 TRICKY = st.lists(
     st.sampled_from([b"\r", b"\n", b"\r\n", b".", b"\r\n.", b"a", b" ", b"\0", b"\xff"]), max_size=30
@@ -18,10 +18,6 @@ TRICKY = st.lists(
 VALUES = st.lists(st.binary(max_size=8).map(lambda text: text.replace(b"\n", b"")), min_size=1, max_size=3)
 NAMES = [b"Subject", b"X-Spammer", b".dot", b"X-Not-X-Spam", b"X-Spam", b"X-Spam-Flag", b"x-SPAM-other"]
 HEADERS = st.lists(st.tuples(st.sampled_from(NAMES), VALUES, st.sampled_from([b"\n", b"\r\n"])), max_size=6)
-
-
-def with_crlf(message):
-    return re.sub(rb"(?<!\r)\n", b"\r\n", message)
 
 
 @given(TRICKY, TRICKY, st.sets(st.integers(1, 60)))

@@ -5,7 +5,8 @@ import pytest
 from milter.config import Limits
 from tests.next_hop import EVERYTHING
 from tests.programs import free_port, wait_until
-from tests.servers.proxy.rig import MESSAGE, stuffed
+from tests.servers.proxy.rig import MESSAGE
+from tests.wire import stuffed
 
 DOVECOT = ("8BITMIME", "CHUNKING", "ENHANCEDSTATUSCODES", "PIPELINING", "STARTTLS")
 

@@ -11,7 +11,8 @@ from milter.scoring.verdict import UNSCORED
 from milter.servers.proxy import delivery
 from tests.next_hop import HANG_UP, NextHop
 from tests.programs import free_port, wait_until
-from tests.servers.proxy.rig import MESSAGE, header_lines, stuffed
+from tests.servers.proxy.rig import MESSAGE, header_lines
+from tests.wire import stuffed
 
 ENVELOPE = (b"MAIL FROM:<s@x.test>", b"RCPT TO:<a@x.test>", b"DATA")
 BIG = MESSAGE + b"x" * 700_000 + b"\r\n"

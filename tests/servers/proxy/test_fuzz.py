@@ -12,7 +12,8 @@ import pytest
 from milter.config import Limits
 from tests.next_hop import HANG_UP
 from tests.programs import wait_until
-from tests.servers.proxy.rig import MESSAGE, SPAM, stuffed
+from tests.servers.proxy.rig import MESSAGE, SPAM
+from tests.wire import stuffed
 
 SESSIONS = int(os.environ.get("NBMILTER_FUZZ_SESSIONS", "400"))
 TRANSACTION = [

@@ -1,0 +1,43 @@
+"""The main job on a corpus, with a real Postfix and Dovecot. Run it as root.
+
+    python -m benchmarks.end_to_end INDEX
+
+Two thirds of the mail go into Junk and INBOX and are learnt by `retrain`. The rest is sent through
+Postfix, the proxy and a Sieve rule. Then the mistakes are moved, learnt and sent again.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from milter.training.files import read_index
+from tests.integration.main_job import Site
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("index", type=Path)
+    corpus = [(label, path.read_bytes()) for label, path in read_index(parser.parse_args().index)]
+    split = len(corpus) * 2 // 3
+    labels, mail = zip(*corpus[split:], strict=True)
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, Site(folder) as site:
+        site.store(corpus[:split])
+        site.retrain()
+        arrivals = site.send(mail)
+        for label in ("ham", "spam"):
+            filed = [arrival.label for arrival, truth in zip(arrivals, labels, strict=True) if truth == label]
+            junked = filed.count("spam")
+            print(f"{label} in Junk: {junked} of {len(filed)} ({junked / len(filed):.2%})")
+        if mistakes := [n for n, arrival in enumerate(arrivals) if arrival.label != labels[n]]:
+            site.correct([arrivals[n] for n in mistakes])
+            again = site.send([mail[n] for n in mistakes])
+            mended = sum(arrival.label == labels[n] for n, arrival in zip(mistakes, again, strict=True))
+            print(f"mistakes that were filed rightly after a move and a retrain: {mended} of {len(mistakes)}")
+        altered = site.altered(mail, arrivals)
+    print(f"sent and delivered: {len(mail)}; altered: {len(altered)}")
+    sys.exit(bool(altered))
+
+
+if __name__ == "__main__":
+    main()

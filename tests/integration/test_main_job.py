@@ -1,0 +1,22 @@
+from tests.integration.main_job import Site
+from tests.mail import demo_mail
+from tests.wire import header
+
+
+def test_folders_train_the_filter_sieve_files_the_spam_and_a_move_corrects_the_running_daemon(scratch):
+    ham, spam = demo_mail("unseen-ham"), demo_mail("unseen-spam")
+    with Site(scratch) as site:
+        [untrained] = site.send(spam[:1])
+        assert (untrained.label, header(untrained.content, "X-Spam-Verdict")) == ("ham", "untrained")
+
+        site.store((label, raw) for label in ("spam", "ham") for raw in demo_mail(f"train-{label}"))
+        site.retrain()
+        arrivals = site.send(ham + spam)
+        assert not site.altered(ham + spam, arrivals)
+        assert all(arrival.label == "ham" for arrival in arrivals[: len(ham)])
+        caught = [n for n, arrival in enumerate(arrivals) if arrival.label == "spam"]
+        assert len(caught) > len(spam) / 2
+
+        # This reader wants one of the offers, and has had enough of one of the good senders.
+        site.correct([arrivals[caught[0]], arrivals[0]])
+        assert [arrival.label for arrival in site.send([(ham + spam)[caught[0]], ham[0]])] == ["ham", "spam"]

@@ -1,0 +1,39 @@
+"""Mail as SMTP carries it. Written apart from the proxy, so that it can check the proxy."""
+
+import re
+
+_SPAM_HEADER = re.compile(rb"^x-spam(?:-[^:\s]*)?[ \t]*:.*\n(?:[ \t].*\n)*", re.IGNORECASE | re.MULTILINE)
+_LOCAL_TRACE = re.compile(
+    rb"\A(?:Return-Path: <number.*\nDelivered-To: .*\n)?"
+    rb"(?:Received: from (?:client\.example\.org|mx\.example\.test) .*\n(?:\t.*\n)+)*"
+)
+
+
+def with_crlf(message):
+    return re.sub(rb"(?<!\r)\n", b"\r\n", message)
+
+
+def sendable(raw):
+    """A message from a file: no mbox From line, CRLF line ends, and one at the end."""
+    return with_crlf(re.sub(rb"\AFrom .*\n", b"", raw).removesuffix(b"\n") + b"\n")
+
+
+def stuffed(message):
+    """What follows DATA, with the final dot."""
+    return re.sub(rb"(\A|\r\n)\.", rb"\1..", message) + b".\r\n"
+
+
+def without_spam_headers(message):
+    head, blank, body = message.partition(b"\n\r\n")
+    return _SPAM_HEADER.sub(b"", head + blank[:1]) + blank[1:] + body
+
+
+def header(message, name):
+    """The first line of the topmost header with this name, or None."""
+    found = re.search(rb"(?im)^%b: *(.*?)\r?$" % name.encode(), message.partition(b"\r\n\r\n")[0])
+    return found and found[1].decode()
+
+
+def essence(message):
+    """Without X-Spam headers, and without what the tests' Postfix and Dovecot put on top."""
+    return _LOCAL_TRACE.sub(b"", without_spam_headers(message))
