@@ -64,6 +64,9 @@ class _LogFormat(logging.Formatter):
 
 
 def _start_logging() -> None:
+    # The Logging HOWTO's switches for what our lines do not show. There is one line a message.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     stream = os.fstat(sys.stderr.fileno())
     handler = logging.StreamHandler()
     handler.setFormatter(_LogFormat(os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"))

@@ -92,5 +92,5 @@ def test_a_reload_can_change_the_model_without_a_gap(scratch, trained_db):
 
     with Daemon(scratch, CONFIG, trained_db) as daemon, MilterClient(scratch / "milter.sock") as client:
         before = all_tagged()
-        daemon.reload(CONFIG + '[model]\nvariant = "bernoulli"')
+        daemon.reload(CONFIG + "[model]\nalpha = 5")
         wait_until(lambda: all_tagged() != before)

@@ -19,9 +19,9 @@ CAUGHT = Verdict("spam", 7.5, 0.99)
 class Spy(SimpleNamespace):
     """A model that calls everything spam, and remembers what it was last shown."""
 
-    def judge(self, extract, user):
-        self.extract, self.user = extract, user
-        return CAUGHT
+    def judge_many(self, extracts, user):
+        [self.extract], self.user = extracts, user
+        return [CAUGHT]
 
 
 def started(running, *hello):
@@ -155,10 +155,10 @@ def test_an_aborted_message_leaves_nothing_behind():
     [
         (b"EHLO example.org\r\n", "not the milter protocol"),
         (b"\0" * 5, "claims 0 bytes"),
-        (packet(b"E"), "not a negotiation"),
-        (packet(b"O", data=b"short"), "not a negotiation"),
+        (packet(b"E"), "unexpected command 'E'"),
+        (packet(b"O", data=b"short"), "add and change headers"),
         (negotiation(actions=1), "add and change headers"),
-        (negotiation() + packet(b"\n"), r"unknown command '\\n'"),
+        (negotiation() + packet(b"\n"), r"unexpected command '\\n'"),
     ],
 )
 def test_nonsense_is_named(data, complaint):

@@ -5,6 +5,7 @@ end of a message is answered, if the mail server allows that. Nonsense raises `P
 """
 
 from collections import Counter
+from collections.abc import Callable
 
 from milter.config import MilterSettings
 from milter.message.tagging import is_spam_header, tagged_subject
@@ -16,6 +17,8 @@ from milter.servers.service import Refused, Session, TooLarge, should_reject
 MAX_SPAM_HEADERS = 1000  # each costs the mail server a search through the header
 MAX_RECIPIENTS = 100  # that are compared to see whether they are one user
 MAX_NAME = 320  # bytes kept of an address or a host's name
+_MACROS = ord("D")
+_STEPS_WITH_MACROS = (b"E", b"N", b"T", b"M")  # Sendmail gives the queue id with MAIL, Postfix from DATA on
 
 
 class Conversation:
@@ -24,8 +27,10 @@ class Conversation:
         self._session = session
         self._unread = bytearray()
         self._needed = 0  # bytes, before the unread packet is whole
-        self._answered: set[int] | None = None  # the steps that need a reply; None until negotiated
-        self._space = b""  # after a header's colon, if the mail server leaves that to us
+        self._steps = _FIRST_STEP
+        self._answered: set[int] = set()  # the steps that need a reply
+        # The space after a header's colon is either in every value, theirs and ours, or in none.
+        self._colon, self._space = b": ", b""
         self._client = (b"unknown", b"")
         self._helo = b""
         self._reset()
@@ -53,45 +58,42 @@ class Conversation:
                 return b""
             data = bytes(self._unread)
         replies, start, size = [], 0, len(data)
-        self._needed = wire.PREFIX.size
-        while size - start >= wire.PREFIX.size and not self.over:
-            length, letter = wire.PREFIX.unpack_from(data, start)
+        prefix = wire.PREFIX.unpack_from
+        self._needed = 5
+        while size - start >= 5:
+            length, letter = prefix(data, start)
             if not 0 < length <= wire.MAX_PACKET:
                 raise ProtocolError(f"a packet claims {length} bytes, so this is not the milter protocol")
             end = start + 4 + length
             if end > size:
                 self._needed = end - start
                 break
-            if reply := self._step(letter, data[start + 5 : end]):
+            payload, start = data[start + 5 : end], end
+            if letter == _MACROS:  # half of all packets, as each header has one
+                if payload[:1] in _STEPS_WITH_MACROS:
+                    self._macros[payload[:1]] = payload[:4096]
+            elif letter not in self._steps:
+                raise ProtocolError(f"unexpected command {chr(letter)!a}")
+            elif reply := self._steps[letter](self, payload):
                 replies.append(reply)
-            start = end
+            elif letter in self._answered:
+                replies.append(wire.CONTINUE)
         self._unread[:] = data[start:]
         if self._raw:
             self._hold()
         return b"".join(replies)
 
-    def _step(self, letter: int, data: bytes) -> bytes | None:
-        if self._answered is None:
-            if letter != ord("O") or len(data) < wire.OPTIONS.size:
-                raise ProtocolError("the first packet is not a negotiation")
-            return self._negotiate(data)
-        if letter not in _STEPS:
-            raise ProtocolError(f"unknown command {chr(letter)!a}")
-        reply = _STEPS[letter](self, data)
-        return wire.CONTINUE if letter in self._answered else reply
-
     def _negotiate(self, data: bytes) -> bytes:
-        version, actions, offered = wire.OPTIONS.unpack_from(data)
+        version, actions, offered = wire.OPTIONS.unpack_from(data.ljust(wire.OPTIONS.size, b"\0"))
         needed = wire.ADD_HEADERS | wire.CHANGE_HEADERS
         if version < 2 or actions & needed != needed:
             raise ProtocolError("the mail server does not let a milter add and change headers")
         options = offered & (sum(wire.NO_REPLY.values()) | wire.LEADING_SPACE)
+        self._steps = _STEPS
         self._answered = {letter for letter, option in wire.NO_REPLY.items() if not options & option}
-        self._space = b" " if options & wire.LEADING_SPACE else b""
+        if options & wire.LEADING_SPACE:
+            self._colon, self._space = b":", b" "
         return wire.packet(b"O", wire.OPTIONS.pack(min(version, wire.VERSION), needed, options))
-
-    def _on_macros(self, data: bytes) -> None:
-        self._macros[data[:1]] = data[:4096] if data[:1] in b"MTNE" else b""
 
     def _on_connect(self, data: bytes) -> None:
         name, _, rest = data[:MAX_NAME].partition(b"\0")  # then the family's letter, the port and the address
@@ -122,8 +124,10 @@ class Conversation:
     def _on_header(self, data: bytes) -> None:
         if self._answer:
             return
+        self._raw += data[:-1].replace(b"\0", self._colon, 1) + b"\r\n"
+        if data[:3].lower() not in (b"x-s", b"sub"):
+            return
         name, _, value = data[:-1].partition(b"\0")
-        self._raw += b"%s:%s\r\n" % (name, value if self._space else b" " + value)
         if is_spam_header(name):
             self._spam_headers.append(name)
             if len(self._spam_headers) > MAX_SPAM_HEADERS:
@@ -153,6 +157,7 @@ class Conversation:
 
     def _on_quit(self, data: bytes) -> None:
         self.over = True
+        self._steps = {}
 
     def _on_nothing(self, data: bytes) -> None:
         pass
@@ -178,9 +183,10 @@ class Conversation:
         return self._tag(verdict) + wire.CONTINUE
 
     def _queue_id(self) -> str:
-        """Sendmail gives it with MAIL, Postfix from DATA on."""
-        found = (wire.macro(self._macros.get(step, b""), b"i") for step in (b"E", b"N", b"T", b"M"))
-        return next(filter(None, found), b"").decode(errors="replace")
+        for step in _STEPS_WITH_MACROS:
+            if found := wire.macro(self._macros.get(step, b""), b"i"):
+                return found.decode(errors="replace")
+        return ""
 
     def _tag(self, verdict: Verdict) -> bytes:
         edits = []
@@ -199,8 +205,9 @@ class Conversation:
         return b"".join(edits)
 
 
-_STEPS = {
-    ord("D"): Conversation._on_macros,
+_Steps = dict[int, Callable[[Conversation, bytes], bytes | None]]
+_FIRST_STEP: _Steps = {ord("O"): Conversation._negotiate}
+_STEPS: _Steps = {
     ord("C"): Conversation._on_connect,
     ord("H"): Conversation._on_helo,
     ord("M"): Conversation._on_mail,

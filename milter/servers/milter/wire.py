@@ -52,6 +52,8 @@ def smtp_reply(text: str) -> bytes:
 
 def macro(data: bytes, name: bytes) -> bytes:
     """A macro's value, from a macro packet: the letter of a step, then names and values in turn."""
-    fields = data[1:].split(b"\0")
-    pairs = zip(fields[::2], fields[1::2], strict=False)
-    return next((value for key, value in pairs if key.strip(b"{}") == name), b"")
+    fields = iter(data[1:].split(b"\0"))
+    for key, value in zip(fields, fields, strict=False):
+        if key.strip(b"{}") == name:
+            return value
+    return b""
