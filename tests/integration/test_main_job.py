@@ -6,7 +6,7 @@ from tests.wire import header
 def test_folders_train_the_filter_sieve_files_the_spam_and_a_move_corrects_the_running_daemon(scratch):
     ham, spam = demo_mail("unseen-ham"), demo_mail("unseen-spam")
     with Site(scratch) as site:
-        [untrained] = site.send(spam[:1])
+        [untrained] = site.send([b"Subject: Too early\n\nBuy now!\n"])
         assert (untrained.label, header(untrained.content, "X-Spam-Verdict")) == ("ham", "untrained")
 
         site.store((label, raw) for label in ("spam", "ham") for raw in demo_mail(f"train-{label}"))

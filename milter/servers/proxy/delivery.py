@@ -47,7 +47,7 @@ async def deliver_lmtp(session: Session, hop: NextHop, envelope: Envelope, messa
         replies = [reply_to[position] for position in sorted(reply_to)]
     outcome = "relay=" + ",".join(dict.fromkeys(reply[:3].decode() for reply in replies))
     if len(copies) > 1:
-        outcome += " verdicts=" + ",".join(verdicts[positions[0]].kind for positions in copies.values())
+        outcome += " verdicts=" + ",".join(dict.fromkeys(verdict.kind for verdict in verdicts))
     session.report(verdicts[0], len(message), envelope.queue_id(message), outcome)
     return replies
 

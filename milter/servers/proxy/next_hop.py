@@ -115,13 +115,12 @@ class NextHop(asyncio.Protocol):
         return [await self._reply() for _ in range(count)]
 
     def close(self) -> None:
-        """In mid-message this sends no final dot, so the next hop drops what it has."""
-        if self._transport and not (self.failure or self._owed or self._in_transaction):
-            self._transport.write(b"QUIT\r\n")
+        """In mid-message there has been no final dot, so the next hop drops what it has."""
+        self._write(b"QUIT\r\n", 1)
         self._fail("closed")
 
     def _write(self, data: bytes, replies: int) -> None:
-        if self._transport and not self.failure:
+        if self._transport and not (self.failure or self._transport.is_closing()):
             self._owed += replies
             self._transport.write(data)
 
