@@ -6,7 +6,7 @@ from milter.message.decoding import clip, to_text, transfer_decode
 from milter.message.mime import Part
 
 # Bytes decoded in one message. Each kind has its own, so that filler in one cannot hide the other.
-MAX_PLAIN = 64 * 1024
+MAX_PLAIN = 32 * 1024
 MAX_HTML = 256 * 1024
 _HTML = b"text/html"
 
@@ -42,27 +42,37 @@ def text_contents(raw: bytes | bytearray, parts: list[Part], notes: list[bytes])
 def read_body(contents: Contents, notes: list[bytes]) -> Body:
     body = Body()
     pages = [part for part, _ in contents if part.type == _HTML]
-    # Of alternatives, a mail client shows the HTML.
-    html_instead = pages and any(part.alternative for part in pages)
+    html_alternative = bool(pages) and any(part.alternative for part in pages)
+    passed_over = []  # of alternatives, a mail client shows the HTML
     for part, content in contents:
         if part.encoding == b"base64":
             notes.append(b"text:base64")
-        text = to_text(content)
-        shown = not part.attached or len(contents) == 1
         if part.type == _HTML:
-            from milter.message.html import render  # slow to import, and plain mail does without
-
-            page = render(text, len(pages))
-            text = page.visible
-            body.hidden.insert(0, page.hidden)
-            body.links += page.links
-            body.markup.append(page.markup)
-            if page.cut:
-                notes.append(b"cut:html")
-        elif part.alternative and html_instead:
-            shown = False
-        (body.visible if shown else body.hidden).append(text.strip().replace("\r", ""))
+            text = _read_page(to_text(content), len(pages), body, notes)
+        elif part.alternative and html_alternative:
+            passed_over.append(content)
+            continue
+        else:
+            text = to_text(content).strip().replace("\r", "")
+        (body.hidden if part.attached and len(contents) > 1 else body.visible).append(text)
+    if passed_over and not any(body.visible):
+        body.hidden += map(to_text, passed_over)
     return body
+
+
+def _read_page(source: str, pages: int, body: Body, notes: list[bytes]) -> str:
+    """The visible text. The rest is added to `body`."""
+    from milter.message.html import render  # slow to import, and plain mail does without
+
+    page = render(source, pages)
+    body.links += page.links
+    body.markup.append(page.markup)
+    if page.hidden:
+        body.hidden.append(page.hidden)
+        notes.append(b"text:hidden")
+    if page.cut:
+        notes.append(b"cut:html")
+    return page.visible
 
 
 def _whole_characters(content: bytes, limit: int) -> bytes:

@@ -5,13 +5,14 @@ import re
 
 # Postfix cuts a line after 998 bytes, even in mid-word, and goes on after a space.
 _CUT_LINE = re.compile(rb"\n (?<=\n.{998}\n )")
+_SHORT_LINES = re.compile(rb"(?>.{0,997}\n)*.{0,997}\Z", re.DOTALL)  # takes a dozen lines at a step
 _QUOTED_FROM = re.compile(rb"\n>+From ")
 _NOT_BASE64 = bytes(range(256)).translate(
     None, b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 )
 # RFC 2047. White space between two encoded words is not part of the text (section 6.2).
 _WORD = re.compile(rb"=\?([\w.:-]*+)[^?\s]*+\?([bq])\?([^?\n]*+)\?=(?:[ \t]+(?==\?))?", re.IGNORECASE)
-_SAMPLE = 1024
+_SAMPLE = 300  # bytes
 _BETWEEN_CHARACTERS = re.compile(rb"[\n ]")  # no charset has these as a character's second byte
 # What mailers write when they have not looked at the text.
 _DEFAULT_LABELS = (b"us-ascii", b"iso-8859-1")
@@ -22,9 +23,9 @@ def undo_delivery(lines: bytes | bytearray) -> bytes:
     if b"\r" in lines:
         lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b" ")
     plain = b"\n" + lines.replace(b"\0", b"\x80")  # as Dovecot serves it
-    if len(plain) > 1000:
+    if len(plain) > 1000 and not _SHORT_LINES.match(plain):
         plain = _CUT_LINE.sub(b"", plain)
-    return _QUOTED_FROM.sub(b"\nFrom ", plain) if b">From " in plain else plain
+    return _QUOTED_FROM.sub(b"\nFrom ", plain) if b">From" in plain else plain
 
 
 def transfer_decode(body: bytes | bytearray, encoding: bytes) -> bytes:
@@ -55,9 +56,11 @@ def to_text(data: bytes, label: bytes = b"") -> str:
 
 def _sample(data: bytes) -> bytes:
     """The first stretch that is not ASCII. Detecting takes twenty times as long as decoding."""
-    start = 0
-    while len(data) - start > _SAMPLE and is_plain(data[start : start + _SAMPLE // 2]):
-        start += _SAMPLE // 2
+    try:
+        data.decode("ascii")
+        start = max(data.find(b"\x1b"), 0)
+    except UnicodeDecodeError as first:
+        start = max(first.start - 8, 0)  # the letters before it count too
     end = _BETWEEN_CHARACTERS.search(data, start + _SAMPLE)
     return data[start : end.start()] if end else data[start:]
 

@@ -8,12 +8,13 @@ import re
 from milter.message.decoding import clip
 
 # Normalising is quadratic in a run of combining marks, and can make text 18 times as long.
-_CHUNK = 256
+_CHUNK = 512
 
 _INVISIBLE = re.compile(
     "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
     "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]+"
 )
+_BLANKS = bytes(range(33))
 _COMBINING = re.compile("[\u0300-\u036f]+")  # those that normalising found no letter for: decoration
 # Cyrillic and Greek letters that pass for Latin ones in common fonts.
 _FOREIGN = "аеорсухіјѕԁһӏԛԝАВЕКМНОРСТУХІЈЅοανιρυκΑΒΕΖΗΙΚΜΝΟΡΤΥΧ"
@@ -30,13 +31,11 @@ _WORD = re.compile(f"[A-Za-z{_OTHER}]+")
 
 def legible(text: str, limit: int, notes: list[bytes]) -> bytes:
     """At most `limit` bytes of UTF-8. The disguises that were found are added to `notes`."""
+    if len(text) > limit and _mostly_blank(text[:limit]):  # blanks must not use up the limit
+        text = " ".join(_INVISIBLE.sub("", text).split(None, limit))
     if not text.isascii():
-        text = _INVISIBLE.sub("", text)
-    if len(text) > limit and len(text[:limit].split(maxsplit=limit // 40)) <= limit // 40:
-        text = " ".join(text.split(maxsplit=limit))  # blank space must not use up the limit
-    if not text.isascii():
-        text = _plain_letters(text[: 2 * limit], limit)
-        if _COMBINING_OR_OTHER.search(text):
+        text, suspect = _plain_letters(text, limit)
+        if suspect:
             text = _COMBINING.sub("", text)
             if _MIXED.search(text):
                 notes.append(b"text:mixed-scripts")
@@ -44,15 +43,25 @@ def legible(text: str, limit: int, notes: list[bytes]) -> bytes:
     return clip(text[:limit].encode(errors="replace"), limit).strip()
 
 
-def _plain_letters(text: str, limit: int) -> str:
+def _mostly_blank(text: str) -> bool:
+    """A quick test, which text in other scripts passes too, and harmlessly."""
+    return len(text.encode("ascii", "ignore").translate(None, _BLANKS)) * 3 < len(text)
+
+
+def _plain_letters(text: str, limit: int) -> tuple[str, bool]:
+    """The text normalised, and whether it has combining marks or Greek or Cyrillic letters."""
     from turbohtml.detect import normalize  # seven times as fast as unicodedata on Chinese
 
-    plain = ""
+    plain, suspect = "", False
     for at in range(0, len(text), _CHUNK):
-        plain += normalize("NFKC", text[at : at + _CHUNK])
+        chunk = text[at : at + _CHUNK]
+        if not chunk.isascii():
+            chunk = normalize("NFKC", _INVISIBLE.sub("", chunk))
+            suspect = suspect or bool(_COMBINING_OR_OTHER.search(chunk))
+        plain += chunk
         if len(plain) >= limit:
             break
-    return plain[:limit]
+    return plain[:limit], suspect
 
 
 def _restore_look_alikes(text: str) -> str:

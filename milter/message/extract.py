@@ -18,11 +18,10 @@ from milter.message.identity import ATTACHMENT_START, identity
 from milter.message.mime import Part, Structure, walk
 
 # Bytes kept
-MAX_TEXT = 12_000
-MAX_HIDDEN = 2000
-MAX_LINKS = 2000
-MAX_LINK = 200
-MAX_MARKUP = 3000
+MAX_TEXT = 6000
+MAX_HIDDEN = 1000
+MAX_LINKS = 1000
+MAX_MARKUP = 600
 MAX_NOTES = 2000
 MAX_FILE_NAME = 100
 
@@ -88,10 +87,7 @@ def _extract(structure: Structure, contents: Contents, subject_tag: str, notes: 
     hidden = legible("\n".join(body.hidden), MAX_HIDDEN, notes) if body.hidden else b""
     links = markup = b""
     if body.markup:
-        targets = dict.fromkeys(
-            ["".join(link[:MAX_LINK].split()) for link in dict.fromkeys(body.links)][:200]
-        )
-        links = clip("\n".join(targets).encode(), MAX_LINKS)
+        links = clip("\n".join(dict.fromkeys(body.links)).encode(), MAX_LINKS)
         markup = clip("".join(body.markup).encode(), MAX_MARKUP)
     notes += [b"part:" + kind for kind in structure.containers]
     names = 0

@@ -5,6 +5,7 @@ counts as visible.
 """
 
 import re
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple, cast
 
@@ -16,7 +17,9 @@ MAX_RULES = 20  # of those that may hide something
 MAX_VALUES = 500  # distinct values of one attribute
 MAX_ELEMENTS = 2000
 MAX_BACKGROUND_SEARCHES = 200
+
 MAX_ANCESTORS = 30  # looked at in one search
+MAX_VALUE = 2000  # characters
 
 # These take declarations in lower case, without white space.
 _DECLARATION = re.compile(
@@ -86,7 +89,8 @@ def take_hidden(document: Document, pages: int) -> str:
 
 
 def _values(document: Document, path: str, pages: int) -> list[str]:
-    return list(dict.fromkeys(cast(list[str], document.xpath(path))))[: MAX_VALUES // pages]
+    distinct = islice(dict.fromkeys(cast(list[str], document.xpath(path))), MAX_VALUES // pages)
+    return [value for value in distinct if len(value) <= MAX_VALUE]
 
 
 def _behind(element: Element, styles: dict[str, _Style], canvas: str) -> str:
@@ -97,7 +101,7 @@ def _behind(element: Element, styles: dict[str, _Style], canvas: str) -> str:
         attribute = outer.attr
         colour = styles.get(attribute("style") or "", _PLAIN).background or attribute("bgcolor")
         if colour or attribute("background"):
-            return _shade(colour or "")
+            return _shade((colour or "")[:MAX_VALUE])
     return ""
 
 
@@ -106,7 +110,7 @@ def _inline(document: Document, sheet: str, pages: int) -> None:
     rules = []
     for rule in _COMMENT_OR_AT_RULE.sub("", sheet).split("}")[: MAX_VALUES // pages]:
         selectors, _, declarations = rule.partition("{")
-        style = _style(declarations) if "." in selectors or "#" in selectors else _PLAIN
+        style = _style(declarations[:MAX_VALUE]) if "." in selectors or "#" in selectors else _PLAIN
         if style.gone or style.tiny or (style.colour in (_WHITE, _CLEAR) and not style.background):
             simple = (_SIMPLE_SELECTOR.fullmatch(selector.strip()) for selector in selectors.split(","))
             rules += [(selector[0], declarations[:200]) for selector in simple if selector]
@@ -119,8 +123,9 @@ def _inline(document: Document, sheet: str, pages: int) -> None:
         element.attrs["style"] = f"{declarations};{(element.attr('style') or '')[:200]}"
 
 
+@lru_cache(maxsize=1024)
 def _style(declarations: str) -> _Style:
-    found = dict(_DECLARATION.findall("".join(f";{declarations[:2000]}".lower().split())))
+    found = dict(_DECLARATION.findall("".join(f";{declarations}".lower().split())))
     if not found:
         return _PLAIN
     value = found.get
@@ -135,6 +140,7 @@ def _style(declarations: str) -> _Style:
     return _Style(bool(gone), bool(tiny), _shade(value("color", "")), _shade(value("background", "")))
 
 
+@lru_cache(maxsize=1024)
 def _shade(colour: str) -> str:
     """One hexadecimal digit a channel, so that colours too close to tell apart are equal."""
     colour = colour.lower().strip("# ")

@@ -11,7 +11,11 @@ import turbohtml
 from milter.message.hiding import take_hidden
 
 MAX_TAGS = 6000
-MARKUP_SOURCE = 4000  # characters whose start tags are kept
+MAX_LINKS = 40
+MAX_LINK = 200  # characters
+MARKUP_SOURCE = 1200  # characters whose start tags are kept
+# Of a long document, this many characters are read first, and the rest only if they show too little text.
+OPENING, ENOUGH_TEXT = 10_000, 1500
 # The standard's repair of misnested formatting elements takes more than linear time, and copies their
 # attributes. In a document above either size, they are parsed as ordinary elements.
 _MANY_TAGS = 1000
@@ -38,6 +42,14 @@ class Page(NamedTuple):
 
 def render(source: str, pages: int = 1) -> Page:
     """`pages` is the number of HTML parts in the message, which share the caps."""
+    if len(source) > 2 * OPENING:
+        opening = _render(source[:OPENING], pages)
+        if len(opening.visible) >= ENOUGH_TEXT:
+            return opening
+    return _render(source, pages)
+
+
+def _render(source: str, pages: int) -> Page:
     markup = "".join(dict.fromkeys(_START_TAG.findall(source, 0, MARKUP_SOURCE)))
     tags, allowed = source.count("<"), MAX_TAGS // pages
     if tags > allowed:
@@ -45,7 +57,8 @@ def render(source: str, pages: int = 1) -> Page:
     if tags * pages > _MANY_TAGS or tags * len(source) * pages > _MANY_COPIES:
         source = _FORMATTING_END.sub("</x-", _FORMATTING_START.sub("<x-", source))
     document = turbohtml.parse(source, positions=False, allow_declarative_shadow_roots=False)
-    links = cast(list[str], document.xpath("//@href|//@src|//@action"))
+    linking = document.select("[href],[src],[action]")[:MAX_LINKS]
+    links = [(e.attr("href") or e.attr("src") or e.attr("action") or "")[:MAX_LINK] for e in linking]
     hidden = take_hidden(document, pages)
     return Page(" ".join(_text(document).split()), " ".join(hidden.split()), links, markup, tags > allowed)
 

@@ -33,6 +33,7 @@ _LEAD_IN = re.compile(
 # The first line that is neither a header nor its continuation starts the body, as in Postfix.
 _HEADER_BLOCK = re.compile(rb"(?:(?!--)[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*)*")
 _FIELD = re.compile(rb"\n([!-9;-~]{1,60}+)[!-9;-~]*+[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*)")
+_C = frozenset(b"Cc")
 _BLANK_LINE = re.compile(rb"\r?\n")
 _DASH_LINE = re.compile(rb"\n--(.{0,200})")
 _TOKEN = re.compile(rb"\s*+(?:\([^)]*+\)\s*+)?\"?([\w.+/-]{0,80})")
@@ -76,7 +77,7 @@ class _Walk:
         parts: list[Part] = []
         default = b"text/plain"
         for _ in range(MAX_PARTS):
-            mime = {name.lower(): value for name, value in reversed(fields) if name[0] in b"Cc"}
+            mime = {name.lower(): value for name, value in reversed(fields) if name[0] in _C}
             declared = _token(mime.get(b"content-type"))
             kind = declared if b"/" in declared else default
             encoding = _token(mime.get(b"content-transfer-encoding"))
