@@ -15,10 +15,10 @@ from milter.training.files import read_index
 from tests.integration.main_job import Site
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("index", type=Path)
-    corpus = [(label, path.read_bytes()) for label, path in read_index(parser.parse_args().index)]
+    corpus = [(label, path.read_bytes()) for label, path in read_index(parser.parse_args(arguments).index)]
     split = len(corpus) * 2 // 3
     labels, mail = zip(*corpus[split:], strict=True)
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, Site(folder) as site:
@@ -36,7 +36,8 @@ def main():
             print(f"mistakes that were filed rightly after a move and a retrain: {mended} of {len(mistakes)}")
         altered = site.altered(mail, arrivals)
     print(f"sent and delivered: {len(mail)}; altered: {len(altered)}")
-    sys.exit(bool(altered))
+    if altered:
+        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -130,10 +130,10 @@ def listening(port):
         return probe.recv(100)
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("index", type=Path)
-    index = read_index(parser.parse_args().index)
+    index = read_index(parser.parse_args(arguments).index)
     training, rest = index[: len(index) // 2], index[len(index) // 2 :]
     mail = [sendable(path.read_bytes()) for _, path in rest]
     # Stock aiosmtpd refuses longer lines.

@@ -17,9 +17,10 @@ import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import cycle, islice
+from itertools import cycle
 from pathlib import Path
 
+from benchmarks.corpus import corpus
 from benchmarks.faults import Cable, Faults, small_disk
 from milter.training.files import read_index
 from tests.integration.daemon import Daemon
@@ -76,11 +77,11 @@ def assemble(stack, mode):
     return stack.enter_context(postfix), Daemon(folder, config, database), cable, mailbox
 
 
-def soak(mode, corpus, mail):
+def soak(mode, training, mail):
     with ExitStack() as stack:
         postfix, daemon, cable, mailbox = assemble(stack, mode)
         for label in ("spam", "ham"):
-            paths = [path for known, path in corpus if known == label][:TRAINING]
+            paths = [path for known, path in training if known == label][:TRAINING]
             subprocess.run([*daemon.command, "learn", label, *paths], check=True, capture_output=True)
         stack.enter_context(daemon)
         senders = ThreadPoolExecutor(SENDERS)
@@ -128,16 +129,16 @@ def deliver_unfiltered(mail):
         return collect(postfix, mailbox)
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--messages", type=int, default=20_000, help="for each mode (default: 20000)")
     parser.add_argument("--mode", action="append", choices=MODES, help="default: all")
     parser.add_argument("index", type=Path, nargs="+")
-    options = parser.parse_args()
-    corpus = [entry for index in options.index for entry in read_index(index)]
-    mail = [sendable(path.read_bytes()) for _, path in islice(cycle(corpus), options.messages)]
-    passed = [soak(mode, corpus, mail) for mode in options.mode or MODES]
-    sys.exit(not all(passed))
+    options = parser.parse_args(arguments)
+    mail = [sendable(raw) for _, raw in corpus(options.index, options.messages)]
+    passed = [soak(mode, read_index(options.index[0]), mail) for mode in options.mode or MODES]
+    if not all(passed):
+        sys.exit(1)
 
 
 if __name__ == "__main__":
