@@ -62,6 +62,9 @@ class Presences(Counts):
             self._census = Census(self.table)
         return self._census
 
+    def __getstate__(self) -> dict[str, Array]:
+        return self.arrays()
+
     def _store(self, columns: Columns, counts: Floats) -> None:
         if isinstance(columns, slice):
             self._census = None
@@ -140,7 +143,9 @@ class BernoulliNB(LinearNB[Presences]):
 
     def _log_absent(self, counts: Floats) -> Floats:
         absent = self.class_count_[:, None] - counts
-        return self._log_likelihood(np.maximum(absent, 0, out=absent))
+        # Rounding can leave a count above its class's, and the census keeps counts that it has booked out.
+        absent[absent < 0] = 0
+        return self._log_likelihood(absent)
 
     def _weights(self, columns: Columns) -> Floats:
         counts = self._learnt.tally.at(columns)

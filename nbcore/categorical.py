@@ -16,7 +16,8 @@ from nbcore.tally import Tally, refuse_unlearning_if
 
 
 def _starts(sizes: Codes) -> Codes:
-    return np.subtract(sizes.cumsum(), sizes)
+    starts: Codes = sizes.cumsum() - sizes
+    return starts
 
 
 def _empty_table(classes: int, sizes: Array) -> Floats:

@@ -26,7 +26,7 @@ def finite(values: ArrayLike, name: str) -> Floats:
 def non_negative(values: ArrayLike, name: str) -> Floats:
     array = finite(values, name)
     if (array < 0).any():
-        raise ValueError(f"{name} contains negative values")
+        raise ValueError(f"Negative values in data: {name} must not be negative")
     return array
 
 

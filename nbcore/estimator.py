@@ -116,7 +116,8 @@ class NaiveBayes(Component, Generic[T]):
         return self.set_params(**{self._PRIORS: priors})
 
     def predict(self, X: Samples) -> Array:
-        return self.classes_.take(np.argmax(self._lead(X), axis=0))
+        labels: Array = self.classes_[self._lead(X).argmax(axis=0)]
+        return labels
 
     def predict_proba(self, X: Samples) -> Floats:
         """`P(class | sample)`, with a row for each sample and a column for each of `classes_`."""

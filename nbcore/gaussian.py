@@ -177,7 +177,7 @@ class GaussianNB(NaiveBayes[Moments]):
         """The classes' log densities as polynomials in `x - centre`: centre, slopes and constants.
 
         Two matrix products then score all classes at once. Last come the classes that lie too many
-        deviations from the centre for that, which get no slope and are scored one by one.
+        deviations from the centre for that, which are scored one by one.
         """
         height, curve = self._density()
         centre = np.average(self.theta_, axis=0, weights=curve * (self.class_count_[:, None] > 0))

@@ -38,8 +38,8 @@ def matrix(X: Samples) -> Matrix:
         raise ValueError(f"X must hold real numbers, not {rows.dtype}{advice}")
     if len(rows.shape) != 2 or 0 in rows.shape:
         raise ValueError(
-            f"X has shape {rows.shape}, but needs a row for each sample and a column for each feature, "
-            "and at least one of each"
+            f"X has shape {rows.shape}. Reshape your data to a row for each sample and a column for each "
+            "feature, with at least one of each"
         )
     return rows
 

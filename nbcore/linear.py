@@ -36,7 +36,10 @@ class Counts(Tally):
         return self.table[:, columns] if isinstance(columns, slice) else self.table.take(columns, axis=1)
 
     def _store(self, columns: Columns, counts: Floats) -> None:
-        self.table[:, columns] = counts
+        if isinstance(columns, slice):
+            self.table = counts
+        else:
+            self.table[:, columns] = counts
 
     def _add(self, other: Self) -> None:
         totals = self.totals + other.totals
@@ -47,9 +50,9 @@ class Counts(Tally):
     def _remove(self, other: Self, left: Floats, slack: Floats) -> None:
         table_slack = np.maximum(self.table_slack, ROUNDING * self.totals)
         counts, totals, emptied = self.at(other.columns) - other.table, self.totals - other.totals, left == 0
-        refuse_unlearning_if(counts < -table_slack[:, None])
-        refuse_unlearning_if(emptied & (totals > table_slack))
-        self._store(other.columns, np.maximum(counts, 0))
+        lowest = counts.min(axis=1, initial=0)
+        refuse_unlearning_if((lowest < -table_slack) | (emptied & (totals > table_slack)))
+        self._store(other.columns, counts.clip(0) if lowest.any() else counts)
         self.table[emptied & (self.samples > 0)] = 0
         self.totals, self.table_slack = np.where(emptied, 0, np.maximum(totals, 0)), table_slack
 
@@ -114,8 +117,12 @@ class LinearNB(DiscreteNB[C]):
     @derived
     def _relative_weights(self) -> Floats:
         """Each later class's weights less the first's, which halves the work for two classes."""
-        weights = self._weights(ALL)
-        return products.for_sparse_product(weights[1:] - weights[0])
+        classes, width = self.feature_count_.shape
+        relative = products.empty_weights(classes - 1, width)
+        for columns in products.blocks(width, classes):
+            weights = self._weights(columns)
+            relative[:, columns] = np.subtract(weights[1:], weights[0], out=weights[1:])
+        return relative
 
     def _joint(self, X: Matrix, relative: bool) -> Floats:
         bias = self._bias()

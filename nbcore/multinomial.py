@@ -101,8 +101,8 @@ class ComplementNB(_TokenNB):
 
     @derived
     def _other_totals(self) -> Floats:
-        totals = self._learnt.tally.totals
-        return np.subtract(totals.sum(), totals)
+        others: Floats = self._learnt.tally.totals.sum() - self._learnt.tally.totals
+        return others
 
     @derived
     def _norms(self) -> Floats:

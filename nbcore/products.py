@@ -88,9 +88,9 @@ def scores(X: Matrix, read: Reader, weights: Floats, out: Floats) -> None:
             row[:] = X @ vector
 
 
-def for_sparse_product(weights: Floats) -> Floats:
-    """`weights` in the memory order that spares `scores` a copy of them."""
-    return np.asarray(weights, order="F" if len(weights) > _FEW_VECTORS else "C")
+def empty_weights(vectors: int, width: int) -> Floats:
+    """Room for weights, in the memory order that spares `scores` a copy of them."""
+    return np.empty((vectors, width), order="F" if vectors > _FEW_VECTORS else "C")
 
 
 def without_repeats(X: Matrix) -> Matrix:

@@ -49,14 +49,10 @@ class Selection(NamedTuple):
 
 def stratified_folds(y: ArrayLike, folds: int = 5, seed: int | None = None) -> Codes:
     """Each sample's fold, with every class spread evenly. Without a `seed` to shuffle by, in runs."""
-    classes, codes = inputs.encode(y)
-    sizes = np.bincount(codes)
-    if not 2 <= folds <= sizes.max():
-        raise ValueError(f"folds must be from 2 to the size of the largest class, {sizes.max()}, got {folds}")
-    if sizes.min() < 2:
-        raise ValueError(
-            f"class {classes.tolist()[sizes.argmin()]!r} has one sample: too few to hold any out"
-        )
+    codes = inputs.encode(y)[1]
+    largest = np.bincount(codes).max()
+    if not 2 <= folds <= largest:
+        raise ValueError(f"folds must be from 2 to the size of the largest class, {largest}, got {folds}")
     # Deal the samples out class by class, in the order the classes appear, as scikit-learn does.
     appearance = np.unique(codes, return_index=True)[1][codes]
     within = np.arange(len(codes)) if seed is None else np.random.default_rng(seed).permutation(len(codes))
