@@ -2,13 +2,11 @@
 
     python -m benchmarks.retrain INDEX... [--messages 20000]
 
-Run it as root, from the checkout: it starts a Dovecot on loopback. Messages are taken from the
-indexes in turn; if there are too few they are used again, under another subject and Message-ID.
+Run it as root, from the checkout: it starts a Dovecot on loopback.
 """
 
 import argparse
 import base64
-import itertools
 import os
 import random
 import re
@@ -18,21 +16,15 @@ import sys
 import time
 from pathlib import Path
 
-from milter.training.files import read_index
+from benchmarks.corpus import corpus
+from milter.config import ModelSettings
+from milter.store.database import Database
+from milter.store.models import StoredModel
 from tests.integration.dovecot import Dovecot
 from tests.programs import wait_until
 
 USER, HEAVY_USER = "alice@example.org", "bob@example.org"
 ATTACHMENTS, ATTACHMENT_BYTES = 20, 5_000_000
-
-
-def corpus(indexes, count):
-    listed = [entry for index in indexes for entry in read_index(index)]
-    for number, (label, path) in zip(range(count), itertools.cycle(listed)):
-        raw = re.sub(rb"\AFrom .*\n", b"", path.read_bytes())
-        if number >= len(listed):
-            raw = re.sub(rb"(?im)^(subject:|message-id: *<)", rb"\g<1>%d" % number, raw, count=2)
-        yield label, raw
 
 
 def with_attachments():
@@ -47,7 +39,7 @@ def fill(dovecot, user, mail):
     """Straight into the Maildir, marked read, named and dated as Dovecot would."""
     dovecot.messages(user), dovecot.messages(user, "Junk")
     for number, (label, raw) in enumerate(mail):
-        raw = raw.replace(b"\r\n", b"\n")
+        raw = re.sub(rb"\r+\n", b"\n", raw)
         folder = dovecot.folder / "mail" / user / "Maildir" / (".Junk" if label == "spam" else "")
         served = len(raw) + raw.count(b"\n")
         file = folder / "cur" / f"{number}.bench,S={len(raw)},W={served}:2,S"
@@ -61,8 +53,8 @@ def fetch_all(dovecot):
         for folder in ("Junk", "INBOX"):
             client.select_folder(folder, readonly=True)
             uids = client.search()
-            for start in range(0, len(uids), 500):
-                client.fetch(uids[start : start + 500], ["BODY.PEEK[]"])
+            for first in range(0, len(uids), 500):
+                client.fetch(uids[first : first + 500], ["BODY.PEEK[]"])
     return time.perf_counter() - started
 
 
@@ -75,13 +67,17 @@ def memory_mb(pid):
         return 0
 
 
-def retrain(dovecot, user, database, weigh=False):
-    """Wall seconds, CPU seconds and peak memory of the whole command. Weighing slows it."""
+def start(dovecot, user, database, *options, stdout=subprocess.DEVNULL, stderr=None):
     config = dovecot.folder / "nbmilter.toml"
     config.write_text(f'database = "{database}"\n{dovecot.account(user)}')
+    command = [sys.executable, "-m", "milter", "--config", config, "retrain", *options]
+    return subprocess.Popen(command, stdout=stdout, stderr=stderr)
+
+
+def retrain(dovecot, user, database, weigh=False):
+    """Wall seconds, CPU seconds and peak memory of the whole command. Weighing slows it."""
     started, before, peak = time.perf_counter(), os.times(), 0
-    command = [sys.executable, "-m", "milter", "--config", config, "retrain"]
-    with subprocess.Popen(command, stdout=sys.stderr if weigh else subprocess.DEVNULL) as process:
+    with start(dovecot, user, database, stdout=sys.stderr if weigh else subprocess.DEVNULL) as process:
         while weigh and process.poll() is None:
             peak = max(peak, memory_mb(process.pid))
             time.sleep(0.05)
@@ -89,12 +85,32 @@ def retrain(dovecot, user, database, weigh=False):
     return time.perf_counter() - started, sum(os.times()[2:4]) - sum(before[2:4]), peak
 
 
-def main():
+def seconds_to_learn_a_move(dovecot, database):
+    """With `retrain --watch` running: from a move until a reader has the new model. The slowest of five."""
+    stored = StoredModel(Database(str(dovecot.folder / database)), ModelSettings())
+    with (
+        start(dovecot, USER, database, "--watch", stderr=subprocess.PIPE) as process,
+        dovecot.login(USER) as client,
+    ):
+        process.stderr.readline()
+        client.select_folder("Junk")
+        seconds = []
+        for uid in client.search()[-5:]:
+            time.sleep(1.3)
+            before, started = stored.refresh().counts, time.perf_counter()
+            client.move([uid], "Archive")
+            wait_until(lambda before=before: stored.refresh().counts != before)
+            seconds.append(time.perf_counter() - started)
+        process.terminate()
+    return max(seconds)
+
+
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("indexes", nargs="+", type=Path, metavar="INDEX")
     parser.add_argument("--messages", type=int, default=20_000)
     parser.add_argument("--repeats", type=int, default=3, help="the best of these is shown")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     with Dovecot() as dovecot:
         fill(dovecot, USER, corpus(options.indexes, options.messages))
         fetch_all(dovecot)  # Dovecot builds its index
@@ -105,6 +121,7 @@ def main():
         )
         fetch, (first, cpu, _) = min(fetches), min(firsts)
         again = min(retrain(dovecot, USER, "0.db")[0] for _ in repeats)
+        move = seconds_to_learn_a_move(dovecot, "0.db")
 
         fill(dovecot, HEAVY_USER, with_attachments())
         retrain(dovecot, HEAVY_USER, "heavy.db")
@@ -114,6 +131,7 @@ def main():
     print(f"Fetching {options.messages:,} messages with IMAPClient  {fetch:.2f} s")
     print(f"First retrain  {first:.2f} s ({first / fetch:.2f}x), {cpu:.2f} s of CPU, {peak:.0f} MB")
     print(f"Retrain with nothing new  {again:.2f} s")
+    print(f"From a move to the new model, watching  {move:.2f} s")
     print(f"Downloaded of {ATTACHMENTS} messages with 5 MB attachments  {sent / 1e6:.2f} MB")
 
 

@@ -115,7 +115,7 @@ class Sightings:
         with database.reading() as connection:
             self.copies = [Copy._make(row[1:]) for row in self._rows(connection, copies)]
             self.histories = {row[1]: History._make(row[2:]) for row in self._rows(connection, histories)}
-            self.last_sort: float = next((row[2] for row in self._rows(connection, mailboxes)), 0)
+            _, self.last_scan, self.last_sort = next(iter(self._rows(connection, mailboxes)), (mailbox, 0, 0))
 
     @cached_property
     def judged(self) -> dict[bytes, Judged]:

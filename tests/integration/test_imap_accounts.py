@@ -71,9 +71,8 @@ def test_a_failing_account_gives_one_line_and_the_next_goes_on(person, changes, 
 
 def test_outside_systemd_a_credential_is_read_from_where_the_units_load_it(tmp_path, monkeypatch):
     monkeypatch.delenv("CREDENTIALS_DIRECTORY", raising=False)
-    monkeypatch.setattr(connection, "SYSTEM_CONFIG", tmp_path / "config.toml")
-    (tmp_path / "credentials").mkdir()
-    (tmp_path / "credentials/alice").write_text("secret\n")
+    monkeypatch.setattr(connection, "SYSTEM_CREDENTIALS", tmp_path)
+    (tmp_path / "alice").write_text("secret\n")
     assert (
         connection.read_password(ImapAccount("host", "alice", password_credential="imap_alice")) == "secret"
     )
@@ -140,7 +139,7 @@ def test_it_resumes_where_the_connection_dropped(person, monkeypatch):
     monkeypatch.setattr(download, "BATCH", 10)
     monkeypatch.setattr(download, "_fetch", dropping)
     assert person.run("retrain").stdout.splitlines()[1].split()[1] == "100"
-    assert (asked.count(1), asked.count(91)) == (1, 2)
+    assert (asked.count(90), asked.count(91)) == (1, 2)
 
 
 def test_a_survey_proposes_folders_given_a_password(person):

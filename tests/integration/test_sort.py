@@ -69,6 +69,21 @@ def test_its_own_move_becomes_a_label_only_after_two_weeks(person, spam, days_pa
     assert [e.kind for events in person.events().values() for e in events if e.user] == ["assumed"]
 
 
+def test_it_keeps_its_state_in_postgresql_too(person, spam, postgresql, days_pass):
+    person.database = postgresql.new_database()
+    for label in ("spam", "ham"):
+        person.run("learn", label, demo_mbox(f"train-{label}"))
+    for raw in spam[:2]:
+        person.put("INBOX", raw)
+    person.run("sort")
+    person.move(spam[0], "Junk", "INBOX")
+    person.move(spam[1], "Junk", "Trash")
+    for days in (0, 61):
+        days_pass(days)
+        person.run("sort")
+    assert (count(person, "INBOX"), person.label(spam[0]), person.label(spam[1])) == (1, "ham", None)
+
+
 @pytest.mark.parametrize("seen_in_junk", [True, False])
 def test_what_is_rescued_is_learnt_and_never_moved_back(person, spam, seen_in_junk):
     person.put("INBOX", spam[0])
@@ -86,6 +101,14 @@ def test_what_is_rescued_is_learnt_and_never_moved_back(person, spam, seen_in_ju
 def test_what_is_rescued_from_another_filter_is_not_moved_back(person, spam):
     person.put("INBOX", spam[0], days=1)
     person.put("INBOX", spam[1], "$NotJunk")
+    person.run("sort")
+    assert count(person, "Junk") == 0
+
+
+def test_many_rescues_between_two_runs_all_stay(person, spam):
+    person.run("sort")
+    for number in range(10):
+        person.put("INBOX", b"To: %d@example.org\n%s" % (number, spam[0]), days=1)
     person.run("sort")
     assert count(person, "Junk") == 0
 

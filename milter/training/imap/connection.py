@@ -16,7 +16,7 @@ from typing import NamedTuple
 from imapclient import IMAPClient, SocketTimeout
 from imapclient.exceptions import CapabilityError, LoginError, ProtocolError
 
-from milter.config import SYSTEM_CONFIG, ImapAccount, Settings
+from milter.config import SYSTEM_CREDENTIALS, ImapAccount, Settings
 from milter.errors import NbmilterError, printable
 
 CONNECT_SECONDS = 15
@@ -85,7 +85,7 @@ def _credential(name: str) -> Path:
     if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
         return Path(folder, name)
     if name.startswith("imap_"):  # where our units load it from, so that root can use the same config
-        return SYSTEM_CONFIG.with_name("credentials") / name.removeprefix("imap_")
+        return SYSTEM_CREDENTIALS / name.removeprefix("imap_")
     raise OSError(None, "only a systemd unit with LoadCredential= has it", f'the credential "{name}"')
 
 
@@ -99,7 +99,7 @@ def connect(mailbox: Mailbox, password: str | None = None) -> Iterator[IMAPClien
         yield client
         with suppress(OSError, IMAPClient.Error):
             client.logout()  # not CLOSE, which would expunge
-    except (OSError, ProtocolError, IMAPClient.AbortError) as error:
+    except (OSError, UnicodeError, ProtocolError, IMAPClient.AbortError) as error:
         # imaplib quotes the line that confused it, which could be someone's mail.
         reason = _reason(error) if isinstance(error, OSError) else "it ended or was garbled"
         raise ImapError(f"{mailbox}: lost the connection: {reason}", transient=True) from None

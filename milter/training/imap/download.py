@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from imapclient import IMAPClient
 from imapclient.response_parser import parse_response
 
-from milter.message.identity import ATTACHMENT_START
+from milter.message.extract import bytes_needed
 from milter.message.mime import walk
 
 BATCH = 128  # messages in one FETCH
@@ -23,7 +23,6 @@ BATCH_BYTES = 2 * 1024 * 1024  # handed on at a time
 HEAD = 64 * 1024  # of every message; most are shorter
 SMALL = 256 * 1024  # up to this size, looking for attachments would cost more round trips than it saves
 STEP = 16 * 1024  # read after a jump: enough for the next part's headers
-TEXT_START = 1024 * 1024  # of a text part; the reader looks no further, however it is encoded
 MAX_KEPT = 32 * 1024 * 1024  # reached only if the server's part sizes are wrong
 
 _ITEM = re.compile(rb'\b(UID|RFC822\.SIZE|INTERNALDATE|SAVEDATE) "?((?<=")[^"]+|\d+)')
@@ -130,10 +129,7 @@ def _without_attachments(client: IMAPClient, uid: int, kept: bytes) -> bytes:
         parts = walk(kept).parts
         piece = None
         if parts and (part := parts[-1]).end == len(kept) and (size := sizes.get(len(parts) - 1)):
-            have, needed = (
-                part.end - part.start,
-                TEXT_START if part.type.startswith(b"text/") else ATTACHMENT_START,
-            )
+            have, needed = part.end - part.start, bytes_needed(part)
             if have < needed:
                 step = max(min(size, needed) - have, 0) + STEP
             elif size > have:

@@ -27,6 +27,7 @@ from milter.training.parallel import parallel_map
 # What became of messages: "spam", "ham", "relabelled" or "moved", or else why they were skipped.
 Tally = Counter[str]
 Unreadable = set[tuple[int, int]]  # folders and UIDs at which the server hangs up
+Batch = tuple[int, list[Download]]  # with their folder
 SETTLED, WITHHELD = "already settled", "not given by the server"
 
 PLACED_SECONDS = 2  # from delivery to saving; less may be rounding
@@ -53,9 +54,9 @@ class Scan:
     def __init__(
         self, client: IMAPClient, mailbox: Mailbox, database: Database, unreadable: Unreadable, dry_run: bool
     ) -> None:
+        self.client, self.mailbox, self.now = client, mailbox, time.time()
         self.advanced = False  # whether another try would have less to do
         self._unreadable = unreadable
-        self.client, self.mailbox, self.now = client, mailbox, time.time()
         key = digest(mailbox.account.host.lower(), mailbox.port, mailbox.address.lower())
         self.sightings = Sightings(database, key, dry_run)
         self.chosen = choose(client, mailbox)
@@ -70,8 +71,9 @@ class Scan:
 
     def learn(self, run: Run, settings: Settings, tally: Tally) -> None:
         self._take(self._unknown, run, settings, tally)
-        self._take(self._due(Counter()), run, settings, tally)
-        self._due(tally)
+        due, waiting = self._review()
+        self._take(due, run, settings, tally)
+        tally.update(waiting)
         self.sightings.finish_scan()
 
     def _compare(self) -> None:
@@ -103,9 +105,9 @@ class Scan:
         past = self.sightings.histories.get(identity, NEW)
         return decide(self.copies.get(identity, ()), past, self.sightings.judged.get(identity), self.now)
 
-    def _due(self, tally: Tally) -> dict[int, set[int]]:
-        """A copy of each message that has a label to offer, by folder. The rest are tallied and noted."""
-        due, changed = defaultdict(set), {}
+    def _review(self) -> tuple[dict[int, set[int]], list[Wait]]:
+        """By folder, a copy of each message that has a label to offer; and why each of the others waits."""
+        due, waiting, changed = defaultdict(set), [], {}
         for identity in self.sightings.histories.keys() | self.copies.keys():
             history, answer = self._decide(identity)
             if isinstance(answer, Offer):
@@ -113,51 +115,59 @@ class Scan:
                 due[copy.folder].add(copy.uid)
                 continue
             if answer:
-                tally[answer] += 1
+                waiting.append(answer)
             if history != self.sightings.histories.get(identity):
                 changed[identity] = history
         self.sightings.save((), changed)
-        return due
+        return due, waiting
 
     def _take(self, uids: dict[int, set[int]], run: Run, settings: Settings, tally: Tally) -> None:
         """Download these, while other processes read them, and record what they say."""
-
-        def batches() -> Iterator[tuple[int, bool, list[Download]]]:
-            # Ham first, so that what is in both kinds of folder is never learnt as spam.
-            for folder in reversed(self.folders.values()):
-                wanted = [
-                    uid for uid in uids.get(folder.key, ()) if (folder.key, uid) not in self._unreadable
-                ]
-                if not wanted:
-                    continue
-                reopen(self.client, self.mailbox, folder)
-                try:
-                    for batch in download(self.client, sorted(wanted)):
-                        yield folder.key, folder.name == INBOX, batch
-                except Damaged as damaged:  # one such message must not hold up its mailbox for ever
-                    self._unreadable.add((folder.key, damaged.uid))
-                    self.advanced = True
-                    raise
-
         missing = sum(map(len, uids.values()))
-        if not missing:
-            return
         pending: list[Found] = []
+        failure: list[Exception] = []
         with progress(str(self.mailbox), missing) as advance:
-            try:
-                for found in parallel_map(partial(_read, settings.subject_tag), batches()):
-                    pending += found
-                    missing -= len(found)
-                    advance(len(found))
-                    if len(pending) >= SAVE_EVERY:
-                        full, pending = pending, []
-                        self._record(full, run, settings, tally)
-            finally:  # what came before a connection dropped is kept
-                self._record(pending, run, settings, tally)
+            for found in parallel_map(partial(_read, settings.subject_tag), self._download(uids, failure)):
+                if len(pending) >= SAVE_EVERY:
+                    self._record(pending, run, settings, tally)
+                    pending = []
+                pending += found
+                missing -= len(found)
+                advance(len(found))
+            self._record(pending, run, settings, tally)
+        if failure:
+            raise failure[0]
         if missing:
             tally[WITHHELD] += missing
 
+    def _download(self, uids: dict[int, set[int]], failure: list[Exception]) -> Iterator[Batch]:
+        """A failure ends the batches and is put aside, so that those still being read are not lost."""
+        # Ham first, so that what is in both kinds of folder is never learnt as spam.
+        for key, folder in reversed(self.folders.items()):
+            try:
+                if wanted := sorted(uid for uid in uids.get(key, ()) if (key, uid) not in self._unreadable):
+                    reopen(self.client, self.mailbox, folder)
+                    yield from ((key, batch) for batch in download(self.client, wanted))
+            except Exception as error:
+                if isinstance(error, Damaged):  # one such message must not hold up its mailbox for ever
+                    self._unreadable.add((key, error.uid))
+                    self.advanced = True
+                failure.append(error)
+                return
+
+    def _without_false_save_dates(self, batch: list[Found]) -> list[Found]:
+        """Most of an inbox was delivered to it. If its save dates say otherwise, they record something else:
+        a migration, or (in a Dovecot Maildir, until first asked for) when each message was last flagged.
+        """
+        inbox = {key for key, folder in self.folders.items() if folder.name == INBOX}
+        late = [found.placed for found in batch if found.folder in inbox and not found.tagged]
+        # Once we know a mailbox, a few dozen late dates are someone's rescues.
+        if sum(late) > max(len(late) // 2, 100 if self.sightings.last_scan else 4):
+            return [found._replace(placed=False) if found.folder in inbox else found for found in batch]
+        return batch
+
     def _record(self, batch: list[Found], run: Run, settings: Settings, tally: Tally) -> None:
+        batch = self._without_false_save_dates(batch)
         new = [self._new_copy(found) for found in batch if found.uid in self._unknown[found.folder]]
         user, acts, changed = settings.user(self.mailbox.address), [], {}
         for identity, found in {found.identity: found for found in batch}.items():
@@ -174,18 +184,8 @@ class Scan:
         marks = folder.marks[found.uid]
         if marks & JUNK and (found.placed or self.sightings.histories.get(found.identity, NEW).was_filed):
             marks |= STALE
-        received = found.received or self.now
-        copy = Copy(
-            folder.key,
-            found.uid,
-            found.identity,
-            folder.is_spam,
-            marks,
-            found.tagged,
-            received,
-            found.placed,
-            self.now,
-        )
+        key, uid, identity, tagged, received, placed, _ = found
+        copy = Copy(key, uid, identity, folder.is_spam, marks, tagged, received, placed, self.now)
         self._unknown[folder.key].remove(found.uid)
         self.copies[found.identity].append(copy)
         return copy
@@ -194,24 +194,24 @@ class Scan:
 def _act(found: Found, offer: Offer, user: str, folder: Listing) -> Act:
     correction = offer.kind == "moved" or found.tagged == (not offer.spam)
     label = "spam" if offer.spam else "ham"
-    received = found.received or time.time()
     return Act(
-        found.identity, found.extract, label, user, offer.kind, f"imap:{folder.name}", received, correction
+        found.identity,
+        found.extract,
+        label,
+        user,
+        offer.kind,
+        f"imap:{folder.name}",
+        found.received,
+        correction,
     )
 
 
-def _read(subject_tag: str, batch: tuple[int, bool, list[Download]]) -> list[Found]:
-    folder, is_inbox, downloads = batch
+def _read(subject_tag: str, batch: Batch) -> list[Found]:
+    folder, downloads = batch
     found = []
     for uid, received, saved, raw in downloads:
         identity, extract, verdict = read(raw, subject_tag)
         placed = bool(received) and saved - received >= PLACED_SECONDS
-        found.append(
-            Found(folder, uid, identity, TAGGED.get(verdict or ""), received, placed, extract.pack())
-        )
-    # Most of an inbox was delivered to it. If its save dates say otherwise, they record something else: a
-    # migration, or (in a Dovecot Maildir, until first asked for) when each message was last flagged.
-    ordinary = [each.placed for each in found if not each.tagged]
-    if is_inbox and sum(ordinary) > max(len(ordinary) // 2, 4):
-        return [each._replace(placed=False) for each in found]
+        tagged = TAGGED.get(verdict or "")
+        found.append(Found(folder, uid, identity, tagged, received or time.time(), placed, extract.pack()))
     return found
