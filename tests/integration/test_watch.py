@@ -2,12 +2,14 @@
 
 import re
 import signal
+import socket
 
 import pytest
 
 from milter.config import ModelSettings
 from milter.store.database import Database
 from milter.store.models import StoredModel
+from tests.integration.daemon import Daemon
 from tests.integration.dovecot import MASTER, MASTER_PASSWORD, Dovecot
 from tests.integration.person import SEEN, Person, letter
 from tests.mail import demo_mail
@@ -40,6 +42,23 @@ def test_moves_and_flags_reach_the_stored_model_on_one_connection(person):
         assert "relabelled 1" in stop(process)
     assert person.dovecot.log().count(f"Login: user=<{person.address}>") == logins
     wait_until(lambda: len(re.findall(rf"imap\({person.address}\).*Logged out", person.dovecot.log())) == 2)
+
+
+def test_a_move_changes_the_running_daemons_verdict(person, trained_db, scratch):
+    raw = person.put("Junk", demo_mail("unseen-spam")[0])
+
+    def is_flagged():
+        with socket.socket(socket.AF_UNIX) as spamd:
+            spamd.connect(str(scratch / "spamd"))
+            spamd.sendall(b"CHECK SPAMC/1.5\r\nContent-length: %d\r\n\r\n%s" % (len(raw), raw))
+            return b"Spam: True" in spamd.makefile("rb").read()
+
+    config = '[spamd]\nlisten = "unix:spamd"'
+    with Daemon(scratch, config, trained_db), person.running("retrain", "--watch") as process:
+        started(process)
+        wait_until(is_flagged)
+        person.move(raw, "Junk", "INBOX")
+        wait_until(lambda: not is_flagged())
 
 
 @pytest.mark.parametrize("extra", ["", "imap_capability = IMAP4rev1"], ids=["idle", "no idle"])

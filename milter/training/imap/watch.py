@@ -9,8 +9,9 @@ import selectors
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from threading import Event, Thread
+from threading import Event, Semaphore, Thread
 
+import zstandard  # noqa: F401 (a fork while another thread first imports it would hang the child)
 from imapclient import IMAPClient
 
 from milter.errors import NbmilterError
@@ -23,14 +24,15 @@ POLL_SECONDS = 2
 RESCAN_SECONDS = 600  # with no sign of change: mail comes of age, and folders are made
 MAX_PAUSE = 30  # between tries at a server that is away
 MAX_REFUSED_PAUSE = 900  # at one that refuses us, which may lock an account that keeps trying
+SCANS_AT_ONCE = 4  # each holds its mailbox's state in memory
 NEWS = ("EXISTS", "EXPUNGE", "FETCH")
 STOP_SECONDS = 5  # for a scan to finish; one that is cut short loses nothing
 
 
 def watch(retrainer: Retrainer, mailboxes: Sequence[Mailbox], report: Callable[[Result], None]) -> None:
     """Until a signal raises an exception in this thread. `report` hears of each scan."""
-    stop = Event()
-    watchers = [_Watcher(retrainer, mailbox, report, stop) for mailbox in mailboxes]
+    stop, turn = Event(), Semaphore(SCANS_AT_ONCE)
+    watchers = [_Watcher(retrainer, mailbox, report, stop, turn) for mailbox in mailboxes]
     try:
         for watcher in watchers:
             watcher.start()
@@ -44,10 +46,16 @@ def watch(retrainer: Retrainer, mailboxes: Sequence[Mailbox], report: Callable[[
 
 class _Watcher(Thread):
     def __init__(
-        self, retrainer: Retrainer, mailbox: Mailbox, report: Callable[[Result], None], stop: Event
+        self,
+        retrainer: Retrainer,
+        mailbox: Mailbox,
+        report: Callable[[Result], None],
+        stop: Event,
+        turn: Semaphore,
     ) -> None:
         super().__init__(daemon=True)
         self._retrainer, self._mailbox, self._report, self._stopping = retrainer, mailbox, report, stop
+        self._turn = turn
         self._failures = 0  # in a row
 
     def run(self) -> None:
@@ -70,10 +78,7 @@ class _Watcher(Thread):
             chosen = choose(client, self._mailbox)
             folders = chosen.spam + chosen.ham
             before = _status(client, folders)  # taken first, so that a change during the scan counts
-            tally: Tally = Counter()
-            self._retrainer.act(self._retrainer.look(client, self._mailbox), self._retrainer.new_run(), tally)
-            self._retrainer.train()
-            self._report(Result(self._mailbox, tally, None))
+            self._scan(client)
             # New mail comes to the inbox; a move between the kinds of folder touches a spam folder.
             client.select_folder(INBOX if self._retrainer.sorts or not folders else folders[0], readonly=True)
             rescan = time.monotonic() + RESCAN_SECONDS
@@ -86,6 +91,13 @@ class _Watcher(Thread):
                 self._failures = 0
                 if news:
                     break
+
+    def _scan(self, client: IMAPClient) -> None:
+        tally: Tally = Counter()
+        with self._turn:
+            self._retrainer.act(self._retrainer.look(client, self._mailbox), self._retrainer.new_run(), tally)
+        self._retrainer.train()
+        self._report(Result(self._mailbox, tally, None))
 
     def _idle(self, client: IMAPClient) -> bool:
         """Wait a moment. True if the server has news of the selected folder."""
