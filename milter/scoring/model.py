@@ -1,22 +1,33 @@
-"""The mail model: features in, verdicts out."""
+"""The mail model: the shared counts, their calibration, and what single users have asked for.
 
-import zlib
+Judging changes nothing. `apply` raises on a damaged blob, and `unlearn` raises ValueError for a
+lesson that this model has not had.
+"""
+
+import math
 from collections.abc import Iterable, Sequence
+from operator import add
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from milter.config import ModelSettings
 from milter.message.extract import Extract
 from milter.message.features import BITS, FEATURE_VERSION, FIELDS, Features, features
+from milter.scoring import threshold
 from milter.scoring.lesson import Lesson
+from milter.scoring.personal import Personal
 from milter.scoring.verdict import THRESHOLD, Kind, Verdict
-from nbcore.calibration import Platt, sigmoid
-from nbcore.online import UNIT, OnlineNB, Slots
+from nbcore.calibration import Platt
+from nbcore.online import UNIT, OnlineBernoulli, OnlineMultinomial, Totals
 
-MIN_EXAMPLES = 10
-ALPHAS = {"multinomial": 0.3, "bernoulli": 0.3}
+VARIANTS = {"multinomial": OnlineMultinomial, "bernoulli": OnlineBernoulli}
+ALPHAS = {name: variant.default_alpha for name, variant in VARIANTS.items()}
+MIN_EXAMPLES = 10  # of each class
+UNSURE = 0.25  # the probability from which mail below the threshold is unsure
+FIRM_HAM, FIRM_SPAM = 0.0, THRESHOLD + 2  # points, with room for a near copy to score a little differently
+GTUBE_VERDICT = Verdict("spam", 1000.0, 1.0)
+_INSISTENCE = (1, 2, 4, 8)  # full weights, added in turn while a learnt message is not firmly right
 
 
 class Outlook(NamedTuple):
@@ -28,21 +39,31 @@ class Outlook(NamedTuple):
     missing: str  # what it needs to be ready, or ""
 
 
+class _Dump(msgspec.Struct, array_like=True):
+    messages: list[int]
+    calibration: threshold.Calibration
+    totals: list[Totals]
+    shared: memoryview
+    personal_lessons: int
+    personal: memoryview
+
+
 def model_key(settings: ModelSettings) -> str:
-    return f"{FEATURE_VERSION}-{settings.variant}-{settings.alpha or ALPHAS[settings.variant]}"
+    """Models with different keys cannot share counts."""
+    return f"{FEATURE_VERSION}-{settings.variant}-{_alpha(settings)}"
 
 
 class Model:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
-        alpha = settings.alpha or ALPHAS[settings.variant]
-        self.shared = OnlineNB(len(FIELDS), BITS, settings.variant, alpha)
-        self.personal = OnlineNB(1, 20, "multinomial", 0.3)
-        self._messages = [0, 0]
-        self._line = Platt(20.0, 0.0)
+        self.shared = VARIANTS[settings.variant](len(FIELDS), BITS, _alpha(settings))
+        self._personal = Personal()
+        self._messages = [0, 0]  # ham, spam
+        self._use(threshold.Calibration(Platt(self.shared.slope, 0.0)))
 
     @property
     def counts(self) -> tuple[int, int]:
+        """The spam and the ham that have been learnt."""
         return self._messages[1], self._messages[0]
 
     @property
@@ -50,68 +71,110 @@ class Model:
         return min(self._messages) >= MIN_EXAMPLES
 
     def outlook(self) -> Outlook:
-        lacking = [
-            f"{MIN_EXAMPLES - n} more {name}"
-            for name, n in zip(("spam", "ham"), self.counts, strict=True)
-            if n < MIN_EXAMPLES
-        ]
-        return Outlook(float(sigmoid(3)), None, None, " and ".join(lacking))
+        counts = zip(("spam", "ham"), self.counts, strict=True)
+        missing = " and ".join(f"{MIN_EXAMPLES - n} more {name}" for name, n in counts if n < MIN_EXAMPLES)
+        ham_loss, catch_rate = (None, None) if missing else self._calibration.expected(self.scale.threshold)
+        return Outlook(_probability(self.scale.threshold), ham_loss, catch_rate, missing)
 
     def judge(self, extract: Extract, user: str = "") -> Verdict:
         return self.judge_many([extract], user)[0]
 
     def judge_many(self, extracts: Sequence[Extract], user: str = "") -> list[Verdict]:
-        return [self.verdict(each, user) for each in features(extracts)]
+        return [self.verdict(message, user) for message in features(extracts)]
 
     def verdict(self, message: Features, user: str = "") -> Verdict:
         if message.gtube:
-            return Verdict("spam", 1000.0, 1.0)
-        odds = float(self._line.log_odds(np.mean(self.shared.scores(message.slots))))
-        if user:
-            counts = self.personal.counts[_salted(message, user)]
-            odds += 30 * float(np.sign(counts[:, 1] - counts[:, 0].astype(float)).sum()) / (len(counts) + 1)
-        kind: Kind = (
-            "untrained" if not self.ready else "spam" if odds >= 3 else "unsure" if odds > 0 else "ham"
-        )
-        return Verdict(kind, odds - 3 + THRESHOLD, float(sigmoid(odds)))
+            return GTUBE_VERDICT
+        points = self.points(self._score(message))
+        if user and (spam := self._personal.wish(message, user)) is not None:
+            points = max(points, FIRM_SPAM) if spam else min(points, FIRM_HAM)
+        probability = _probability(self.scale.odds(points))
+        kind: Kind = "spam" if points >= THRESHOLD else "unsure" if probability >= UNSURE else "ham"
+        return Verdict(kind if self.ready else "untrained", points, probability)
+
+    def points(self, score: float) -> float:
+        """For a mean of the fields' scores. It is a straight line, so evidence adds up in points too."""
+        slope, intercept = self._calibration.line
+        return self.scale.points(slope * score + intercept)
+
+    def is_firm(self, score: float, spam: bool) -> bool:
+        return self.points(score) >= FIRM_SPAM if spam else self.points(score) <= FIRM_HAM
 
     def learn(self, message: Features, spam: bool, assumed: bool = False) -> Lesson:
+        """An `assumed` label is only our own verdict, so it neither tests the model nor is insisted on."""
         scores = self.shared.scores(message.slots)
-        weights = self.shared.weights(scores, spam)
-        self.shared.add(message.slots, spam, weights)
+        weights, score = self.shared.weights(scores, spam), sum(scores) / len(scores)
+        if any(weights):
+            self.shared.add(message.slots, spam, weights)
         self._messages[spam] += 1
-        return Lesson(spam, None if assumed else sum(scores) / len(scores), weights)
+        lesson = Lesson(spam, None if assumed else score, tuple(weights))
+        return lesson if assumed or self.is_firm(score, spam) else self.insist(message, lesson)
+
+    def insist(self, message: Features, lesson: Lesson) -> Lesson:
+        """Count a learnt message again until it is firmly right. The result replaces its lesson."""
+        for times in _INSISTENCE:
+            if not self.ready or self.is_firm(self._score(message), lesson.spam):
+                break
+            weights = [times * UNIT] * len(FIELDS)
+            self.shared.add(message.slots, lesson.spam, weights)
+            lesson = lesson._replace(weights=tuple(map(add, lesson.weights, weights)))
+        return lesson
 
     def learn_personal(self, message: Features, spam: bool, user: str) -> Lesson:
-        weight = UNIT * (self.verdict(message, user).is_spam != spam)
-        self.personal.add(_salted(message, user), spam, [weight])
-        return Lesson(spam, None, (weight,))
+        """Give one user their way on mail like this. It adds nothing if they have it already."""
+        if self.verdict(message, user).kind == ("spam" if spam else "ham"):
+            return Lesson(spam, None, ())
+        votes = self._personal.votes_needed(message, spam, user)
+        self._personal.add(message, spam, user, votes)
+        return Lesson(spam, None, (votes,))
 
     def unlearn(self, message: Features, lesson: Lesson, user: str = "") -> None:
-        weights = [-weight for weight in lesson.weights]
-        if user:
-            self.personal.add(_salted(message, user), lesson.spam, weights)
-        else:
-            self.shared.add(message.slots, lesson.spam, weights)
+        """Subtract exactly what a lesson added; a personal one needs its `user`."""
+        if not user:
+            self.shared.add(message.slots, lesson.spam, [-weight for weight in lesson.weights])
             self._messages[lesson.spam] -= 1
+        elif lesson.weights:
+            self._personal.add(message, lesson.spam, user, -lesson.weights[0])
 
     def calibrate(self, lessons: Iterable[Lesson]) -> None:
-        if results := [(each.score, each.spam) for each in lessons if each.score is not None]:
-            scores, labels = zip(*results, strict=True)
-            fitted = Platt.fit(scores, labels)
-            self._line = fitted if fitted.slope > 0 else Platt(20.0, 0.0)
+        """Fit probabilities and the threshold to all the shared lessons, in the order they were learnt."""
+        tests = [lesson for lesson in lessons if lesson.score is not None]
+        scores, labels = [lesson.score or 0.0 for lesson in tests], [lesson.spam for lesson in tests]
+        self._use(threshold.fit(scores, labels, self.shared.slope))
 
     def dump(self, whole: bool) -> bytes:
+        """All of the model, or what has changed since the last dump."""
+        shared, personal = (memoryview(part.counts.dump(whole)) for part in (self.shared, self._personal))
         return msgspec.msgpack.encode(
-            [self._messages, self._line, self.shared.dump(whole), self.personal.dump(whole)]
+            _Dump(
+                self._messages,
+                self._calibration,
+                self.shared.totals,
+                shared,
+                self._personal.lessons,
+                personal,
+            )
         )
 
     def apply(self, blob: bytes) -> None:
-        self._messages, line, shared, personal = msgspec.msgpack.decode(blob)
-        self._line = Platt(*line)
-        self.shared.apply(shared)
-        self.personal.apply(personal)
+        """A whole dump goes onto an empty model, and each later one on top of it."""
+        dump = msgspec.msgpack.decode(blob, type=_Dump)
+        self.shared.apply(dump.totals, dump.shared)
+        self._personal.counts.apply(dump.personal)
+        self._messages, self._personal.lessons = dump.messages, dump.personal_lessons
+        self._use(dump.calibration)
+
+    def _use(self, calibration: threshold.Calibration) -> None:
+        self._calibration, self.scale = calibration, threshold.scale_for(calibration, self.settings.ham_loss)
+
+    def _score(self, message: Features) -> float:
+        return sum(self.shared.scores(message.slots)) / len(FIELDS)
 
 
-def _salted(message: Features, user: str) -> Slots:
-    return np.unique((message.slots ^ np.uint32(zlib.crc32(user.encode()))) * np.uint32(0x9E3779B1) >> 12)
+def _alpha(settings: ModelSettings) -> float:
+    return settings.alpha or ALPHAS[settings.variant]
+
+
+def _probability(odds: float) -> float:
+    """The sigmoid, for one number: NumPy's takes ten times as long."""
+    return 1 / (1 + math.exp(min(-odds, 700)))

@@ -1,4 +1,4 @@
-"""Teaching a model a whole sequence of messages."""
+"""Teaching a model a whole sequence of messages, none of which is kept in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -13,17 +13,27 @@ Example = tuple[Features, bool, bool]  # features, spam, assumed
 def train(
     model: Model, examples: Iterable[Example], refetch: Callable[[list[int]], Iterable[Features]]
 ) -> list[Lesson]:
+    """Learn and calibrate. `refetch` gives the features of the examples at some positions again."""
     lessons = [model.learn(*example) for example in examples]
     model.calibrate(lessons)
+    # The threshold is known only now, and later messages may have undone what a hard one taught.
+    hard = [
+        position
+        for position, lesson in enumerate(lessons)
+        if lesson.score is not None and not model.is_firm(lesson.score, lesson.spam)
+    ]
+    for position, message in zip(hard, refetch(hard), strict=True):
+        lessons[position] = model.insist(message, lessons[position])
     return lessons
 
 
 def score_then_learn(model: Model, examples: Iterable[Example]) -> Iterator[Verdict]:
+    """The verdict that each example gets from those before it."""
     lessons: list[Lesson] = []
     due = 20
     for example in examples:
         yield model.verdict(example[0])
         lessons.append(model.learn(*example))
-        if len(lessons) >= due:
+        if len(lessons) >= due:  # a fit takes time in proportion to the lessons, so they grow rarer
             model.calibrate(lessons)
-            due += due // 20
+            due += 5 + due // 20
