@@ -1,14 +1,19 @@
 """The text of a message's parts, sorted into what is shown and what is not. All of it is bounded."""
 
+import re
+from itertools import starmap
+
 import msgspec
 
 from milter.message.decoding import clip, to_text, transfer_decode
 from milter.message.mime import Part
 
 # Bytes decoded in one message. Each kind has its own, so that filler in one cannot hide the other.
+# The identity is made of what they let through, so changing them needs a new database format.
 MAX_PLAIN = 32 * 1024
 MAX_HTML = 256 * 1024
 _HTML = b"text/html"
+_UTF_16 = re.compile(rb"utf-16[bl]e", re.IGNORECASE)  # these have no byte-order mark to be detected by
 
 Contents = list[tuple[Part, bytes]]
 
@@ -48,16 +53,23 @@ def read_body(contents: Contents, notes: list[bytes]) -> Body:
         if part.encoding == b"base64":
             notes.append(b"text:base64")
         if part.type == _HTML:
-            text = _read_page(to_text(content), len(pages), body, notes)
+            text = _read_page(_text(part, content), len(pages), body, notes)
         elif part.alternative and html_alternative:
-            passed_over.append(content)
+            passed_over.append((part, content))
             continue
         else:
-            text = to_text(content).strip().replace("\r", "")
+            text = _text(part, content).strip()
         (body.hidden if part.attached and len(contents) > 1 else body.visible).append(text)
     if passed_over and not any(body.visible):
-        body.hidden += map(to_text, passed_over)
+        body.hidden += starmap(_text, passed_over)
     return body
+
+
+def _text(part: Part, content: bytes) -> str:
+    if part.encoding != b"base64":
+        return to_text(content)
+    wide = _UTF_16.search(part.declared)
+    return (content.decode(wide[0].decode(), "replace") if wide else to_text(content)).replace("\r\n", "\n")
 
 
 def _read_page(source: str, pages: int, body: Body, notes: list[bytes]) -> str:

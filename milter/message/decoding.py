@@ -78,7 +78,7 @@ def header_text(value: bytes) -> str:
         label, encoding, payload, after = words[at : at + 4]
         run += _from_base64(payload) if encoding in b"bB" else binascii.a2b_qp(payload, header=True)
         # Mailers split a character between two words, so neighbours are decoded together.
-        if after or words[at + 4 : at + 5] != [label]:
+        if after or words[at + 4 : at + 5] != [label] or run.endswith(b"\x1b(B"):
             text += to_text(run, b"" if label.lower() in _DEFAULT_LABELS else label), to_text(after)
             run = b""
     return "".join(text)

@@ -45,6 +45,7 @@ class Part(msgspec.Struct):
 
     type: bytes
     encoding: bytes
+    declared: bytes  # the whole Content-Type
     name: bytes  # of the file, not yet decoded
     attached: bool  # offered for saving rather than shown
     alternative: bool  # one of several forms of the same content
@@ -78,26 +79,27 @@ class _Walk:
         default = b"text/plain"
         for _ in range(MAX_PARTS):
             mime = {name.lower(): value for name, value in reversed(fields) if name[0] in _C}
-            declared = _token(mime.get(b"content-type"))
-            kind = declared if b"/" in declared else default
+            declared = mime.get(b"content-type", b"")
+            if (kind := _token(declared)).find(b"/") < 0:
+                kind = default
             encoding = _token(mime.get(b"content-transfer-encoding"))
             if kind in (b"message/rfc822", b"message/global") and encoding != b"base64":
                 containers.append(kind)
-                fields, at = self._headers(at)
+                fields, at = self._headers(_end(_LEAD_IN, self.raw, at, at + 1000))
                 default = b"text/plain"
                 continue
             if multipart := kind.startswith(b"multipart/"):
                 containers.append(kind)
-                self._enter(_parameter(mime[b"content-type"], b"boundary"), kind)
+                self._enter(_parameter(declared, b"boundary"), kind)
             alternative = b"multipart/alternative" in self.open.values()
             end, following = self._next_part(at)
             if not multipart:
                 disposition = mime.get(b"content-disposition")
-                name = _parameter(disposition, b"filename") or _parameter(mime.get(b"content-type"), b"name")
+                name = _parameter(disposition, b"filename") or _parameter(declared, b"name")
                 attached = _token(disposition) == b"attachment"
-                parts.append(Part(kind, encoding, name, attached, alternative, at, end))
+                parts.append(Part(kind, encoding, declared, name, attached, alternative, at, end))
             elif not (following or parts):  # it promised parts and has none: show what there is
-                parts.append(Part(b"text/plain", encoding, b"", False, False, at, end))
+                parts.append(Part(b"text/plain", encoding, b"", b"", False, False, at, end))
             if not following:
                 break
             digest = next(reversed(self.open.values())) == b"multipart/digest"

@@ -1,0 +1,91 @@
+import pytest
+
+from milter.message.extract import extract
+from tests.message.samples import multipart, page, part
+
+
+@pytest.mark.parametrize(
+    ("html", "seen"),
+    [
+        ("Vi<b>a</b>g<!-- x -->r<made-up>a</made-up><?x>!", "Viagra!"),
+        (
+            "<table><tr><td>one<td>two</table>three<br>four<font><div>five</div></font>six",
+            "one two three four five six",
+        ),
+        ("&#86;&#x69;agra&nbsp;&amp; caf&eacute;", "Viagra & café"),
+        ("<title>no</title><style>p {}</style><script>no</script>yes", "yes"),
+        ('<a title="a > b">yes</a> 1 < 2', "yes 1 < 2"),
+        ("Vi<span style='display:none'>xx</span>agra", "Viagra"),
+        ("<div>" * 3000 + "deep", "deep"),
+        (
+            "<b>x</b>" * 1500 + "<p>Vi<font color=red>ag</font>ra<font color=white>no</font>",
+            "x" * 1500 + " Viagra",
+        ),
+        (f"<!-- {'x' * 200_000} -->late", "late"),
+    ],
+    ids=range(9),
+)
+def test_html_reads_as_it_is_shown(html, seen):
+    assert extract(page(html)).text.decode() == seen
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        '<div style="DISPLAY : None !important"><p>{}</div>',
+        "<p hidden>{}</p>",
+        '<span style="visibility:hidden">{}</span>',
+        '<span style="opacity:0.0">{}</span>',
+        '<span style="font-size:0">{}</span>',
+        '<span style="color:red; font-size: 1px">{}</span>',
+        '<div style="max-height:0;overflow:hidden">{}</div>',
+        '<div style="position:absolute;left:-9999px">{}</div>',
+        '<font color="#FEFEFE">{}</font>',
+        '<span style="color:rgb(255, 255, 255)">{}</span>',
+        '<span style="color:transparent">{}</span>',
+        "<table bgcolor=black><td><font color=#000000>{}</font></table>",
+        '<style>/* a */ p {{margin:0}} .x, #y {{display:none}}</style><div class="w x">{}</div>',
+    ],
+)
+def test_hidden_text_is_set_apart_and_does_not_use_up_the_visible_budget(html):
+    kept = extract(page(html.format("filler " * 5000) + "shown"))
+    assert kept.text == b"shown"
+    assert kept.hidden.startswith(b"filler filler")
+    assert b"text:hidden" in kept.notes
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        '<div style="font-size:0"><div style="font-size:14px">shown</div></div>',
+        '<p style="font-size:0.9em;opacity:0.8;line-height:0;text-decoration:none;margin-left:-10px">shown',
+        '<table bgcolor="#003366"><td><font color="white">shown</font></table>',
+        '<table background="night.gif"><td><font color="white">shown</font></table>',
+        '<a style="background-color:#06c;color:#fff">shown</a>',
+        '<p style="background-color:#fff">shown',
+        '<style>body {background:#000}</style><font color="white">shown</font>',
+        '<style>@media (max-width:600px) {.a {margin:0} .wide {display:none}}</style><p class="wide">shown',
+    ],
+)
+def test_ordinary_styling_hides_nothing(html):
+    assert extract(page(html)).text == b"shown"
+
+
+def test_link_targets_and_markup_are_kept():
+    html = '<a href="http://a.example/?x=1&amp;y">go</a><img src=cid:1><img src=cid:1><form action=/post>'
+    kept = extract(page(html))
+    assert kept.links == b"http://a.example/?x=1&y\ncid:1\n/post"
+    assert kept.markup == b'<a href="http://a.example/?x=1&amp;y"><img src=cid:1><form action=/post>'
+
+
+def test_the_plain_alternative_counts_only_when_the_html_shows_no_text():
+    shown = extract(multipart(part("plain"), page("rich"), subtype="alternative"))
+    blank = extract(multipart(part("plain"), page("<img src=a>"), subtype="alternative"))
+    assert (shown.text, shown.hidden) == (b"rich", b"")
+    assert (blank.text, blank.hidden) == (b"", b"plain")
+
+
+def test_too_many_tags_are_noted():
+    kept = extract(page("early" + "<i>" * 50_000))
+    assert kept.text == b"early"
+    assert b"cut:html" in kept.notes

@@ -1,0 +1,81 @@
+import pytest
+
+from milter.message.extract import Extract, bytes_needed, extract, read
+from milter.message.mime import walk
+from milter.message.tagging import tag
+from tests.mail import demo_mail
+from tests.message.samples import COPIES, OURS, crlf, multipart, page, part
+
+HEAD = "From: Ann <ann@example.net>\nTo: bob@example.org\nSubject: Café\n menu\nMessage-ID: <1@example.net>\n"
+IMAGE = bytes(range(256)) * 40
+ORIGINALS = [
+    *demo_mail("unseen-spam"),
+    part("one\nFrom here\n>From there\n.dot\nbare\rreturn and \0\n", headers=HEAD),
+    part("word" * 900 + "\n indented\n", headers=HEAD + f"X-Long: {'abc' * 700}\n"),
+    part("Привет, как дела?\n" * 9000, headers=HEAD),
+    multipart(page("<p>" + "<b>long</b>line " * 300), part(IMAGE, "image/png", "base64"), headers=HEAD),
+    HEAD.encode() + page("<i></i>\n" * 40_000 + "late"),
+    b"From: ann@example.net\n\nNo subject and no Message-ID.\n",
+]
+
+
+@pytest.mark.parametrize("copy", COPIES)
+def test_a_copy_has_the_identity_and_the_extract_of_the_original(copy):
+    for raw in ORIGINALS:
+        assert read(COPIES[copy](raw), "[SPAM]")[:2] == read(raw, "[SPAM]")[:2]
+
+
+def test_a_copy_converted_to_seven_bits_is_the_same_message():
+    text = "Grüße aus Köln \n" * 5000
+    assert read(part(text, encoding="quoted-printable", headers=HEAD)) == read(part(text, headers=HEAD))
+
+
+def test_the_headers_that_postfix_supplies_to_local_mail_change_nothing():
+    added = b"Message-Id: <20270104100000.4F1A2B3C4D@mx.example.org>\nDate: Mon,  4 Jan 2027 10:00:00 +0000\n"
+    assert read(b"Subject: a\n" + added + b"\ntext\n") == read(b"Subject: a\n\ntext\n")
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (part("first", headers=HEAD), part("second", headers=HEAD)),
+        (part("same " * 3000 + "a", headers=HEAD), part("same " * 3000 + "b", headers=HEAD)),
+        (b"\nfirst", b"\nsecond"),
+        (b"Message-ID: <1@a>\n\ntext", b"Message-ID: <2@a>\n\ntext"),
+        (page('<img src="a.gif">'), page('<img src="b.gif">')),
+        (part(b"GIF89a1", "image/gif", "base64", HEAD), part(b"GIF89a2", "image/gif", "base64", HEAD)),
+    ],
+    ids=["one id", "late difference", "no headers", "only the id", "linked image", "attached image"],
+)
+def test_different_messages_have_different_identities(one, other):
+    assert read(one).identity != read(other).identity
+
+
+def test_the_identity_is_frozen_because_ledgers_hold_it():
+    raw = multipart(part("text"), part(IMAGE, "image/png", "base64"), headers=HEAD)
+    assert read(raw).identity.hex() == "fd6888818a28d56a980f6d2b653c2e09"
+
+
+def test_a_partial_download_reads_like_the_whole():
+    whole = crlf(
+        multipart(part(IMAGE * 30, "image/png", "base64"), page("<p>text</p>\n" * 100_000), part("end"))
+    )
+    partial = whole
+    for each in reversed(walk(whole).parts):
+        partial = partial[: min(each.end, each.start + bytes_needed(each))] + partial[each.end :]
+    assert len(partial) < len(whole) - 500_000
+    assert read(partial) == read(whole)
+
+
+def test_our_verdict_is_the_topmost_and_never_that_of_an_attached_message():
+    inner = tag(part("text"), OURS)
+    assert read(b"x-spam-verdict: Ham\n" + inner).our_verdict == "ham"
+    assert read(b"Return-Path: <>\r\n" + crlf(inner)).our_verdict == "spam"
+    assert read(part(inner, "message/rfc822")).our_verdict is None
+
+
+def test_an_extract_survives_packing_and_damage_is_noticed():
+    kept = extract(ORIGINALS[1])
+    assert Extract.unpack(kept.pack()) == kept
+    with pytest.raises(ValueError, match="damaged"):
+        Extract.unpack(kept.pack()[:-5])
