@@ -61,7 +61,10 @@ class Trainer:
             return ledger.revision(connection) > (head.revision if head else 0)
 
     def _adjust(self) -> bool:
-        """Learn and unlearn only what has changed. False if a rebuild is needed instead."""
+        """Learn and unlearn only what has changed, if that is little. False if a rebuild is due.
+
+        A correction is published even then, so that it does not wait for the rebuild.
+        """
         while (model := self._current_model()) and (head := self._stored.head):
             with self._database.reading() as connection:
                 if self._stored.stored_head(connection) != head:
@@ -69,7 +72,8 @@ class Trainer:
                 lessons = self._load_lessons(connection)
                 changed = ledger.changed_since(connection, head.revision)
                 drift, revision = head.drift + len(changed), ledger.revision(connection)
-                if drift >= REBUILD_SHARE * len(lessons) or last_erasure(connection) > head.revision:
+                allowed = REBUILD_SHARE * len(lessons)
+                if len(changed) >= allowed or last_erasure(connection) > head.revision:
                     return False
                 changes = _relearn(connection, model, lessons, sorted(changed))
             model.calibrate(
@@ -78,7 +82,7 @@ class Trainer:
             whole = head.position >= MAX_CHANGES
             packed = msgspec.msgpack.encode(list(lessons.items()) if whole else changes)
             if self._stored.publish(model, packed, revision, drift, whole):
-                return True
+                return drift < allowed
             self._stored.forget()
         return False
 
