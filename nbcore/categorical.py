@@ -151,8 +151,8 @@ class CategoricalNB(DiscreteNB[CategoryCounts]):
     def _by_feature(self, table: Floats) -> list[Floats]:
         return np.split(table, _starts(self.n_categories_)[1:], axis=1)
 
-    def _terms(self, block: Array) -> Floats:
-        """The log likelihoods by feature, sample and class."""
+    def _places(self, block: Array) -> Codes:
+        """Each value's row in the log table."""
         categories, sizes = _categories(block), self.n_categories_
         if (unseen := categories >= sizes).any():
             sample, feature = np.argwhere(unseen)[0]
@@ -160,15 +160,18 @@ class CategoricalNB(DiscreteNB[CategoryCounts]):
                 f"unseen category {categories[sample, feature]} in feature {feature}, which has 0 to "
                 f"{sizes[feature] - 1}: allow for it with min_categories"
             )
-        return self._log_table().take((categories + _starts(sizes)).T, axis=0)
+        return categories + _starts(sizes)
 
     def _joint(self, X: Matrix, relative: bool) -> Floats:
-        prior = self.class_log_prior_
+        prior, table = self.class_log_prior_, self._log_table()
         joint = np.empty((len(prior), len(X)))
-        for rows in products.blocks(len(X), X.shape[1] * len(prior)):
-            joint[:, rows] = np.add.reduce(self._terms(X[rows])).T
-        joint += prior[:, None]
+        for rows in products.blocks(len(X), max(X.shape[1], 8 * len(prior))):
+            places = self._places(X[rows]).T
+            total = np.tile(prior, (places.shape[1], 1))
+            for features in products.blocks(len(places), total.size, least=1):
+                total += np.add.reduce(table.take(places[features], axis=0))
+            joint[:, rows] = total.T
         return joint
 
     def _contributions(self, X: Array) -> Floats:
-        return self._terms(X).transpose(1, 2, 0)
+        return self._log_table()[self._places(X)].swapaxes(1, 2)

@@ -107,13 +107,14 @@ class NaiveBayes(Component, Generic[T]):
 
     def set_priors(self, priors: Mapping[Any, float] | ArrayLike | None) -> Self:
         """Use these priors, by label or in the order of `classes_`; None goes back to the default."""
-        if isinstance(priors, Mapping):
-            if set(priors) != set(labels := self.classes_.tolist()):
-                raise ValueError(f"priors are for {list(priors)}, but the classes are {labels}")
-            priors = [priors[label] for label in labels]
-        if priors is not None:
-            priors = checks.priors(priors, len(self.classes_))
-        return self.set_params(**{self._PRIORS: priors})
+        given: Any = priors
+        labels = self.classes_.tolist()
+        # A pandas Series is no Mapping, but its order means as little.
+        if hasattr(given, "keys"):
+            if set(given.keys()) != set(labels):
+                raise ValueError(f"priors are for {list(given.keys())}, but the classes are {labels}")
+            given = [given[label] for label in labels]
+        return self.set_params(**{self._PRIORS: None if given is None else checks.priors(given, len(labels))})
 
     def predict(self, X: Samples) -> Array:
         labels: Array = self.classes_[self._lead(X).argmax(axis=0)]

@@ -105,10 +105,13 @@ class Moments(Tally):
         gap = other.samples[:, None] * np.square(other.mean + (other.origin - self.origin) - self.mean)
         mismatch = np.abs(self.squares - other.squares) + gap
         refuse_unlearning_if(np.where(emptied, mismatch, -squares) > squares_slack)
-        squares = np.where(emptied, 0, np.maximum(squares, 0))
+        # A feature that no longer varies is left with a few units of the last place, not with zero.
+        noise = squares_slack / _CANCELLATION
+        squares[emptied | (squares <= noise)] = 0
         # Unlearning in other portions than were learnt leaves no count of samples: use their weights.
-        if (overall[0] <= 0).any() or (overall[2] < -squares_slack.sum(axis=0)).any() or emptied.all():
+        if overall[0, 0] <= 0 or (overall[2] < -squares_slack.sum(axis=0)).any() or emptied.all():
             overall = _pool(np.stack([np.where(emptied, 0, weights), mean, squares], axis=1))
+        overall[2, overall[2] <= noise.sum(axis=0)] = 0
         self.mean, self.squares, self.squares_slack, self.overall = mean, squares, squares_slack, overall
 
 

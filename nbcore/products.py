@@ -21,12 +21,14 @@ _BLOCK_CELLS = 1 << 15
 _BLOCK_ROWS = 32
 # Beyond this, sorting the samples by class costs less than multiplying by a wide one-hot matrix.
 _FEW_CLASSES = 8
+# Rows are dear to gather from an array stored by column, as data frames are.
+_FEW_CLASSES_BY_COLUMN = 128
 # SciPy's product with one vector is about five times as quick as its product with two.
 _FEW_VECTORS = 4
 
 
-def blocks(rows: int, width: int) -> Iterator[slice]:
-    step = max(_BLOCK_ROWS, _BLOCK_CELLS // width)
+def blocks(rows: int, width: int, least: int = _BLOCK_ROWS) -> Iterator[slice]:
+    step = max(least, _BLOCK_CELLS // width)
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
@@ -38,7 +40,7 @@ def class_blocks(
     `membership @ block` is the weighted sum of the block's samples for each class in the span.
     """
     order = None
-    if classes > _FEW_CLASSES:
+    if classes > (_FEW_CLASSES_BY_COLUMN if np.isfortran(X) else _FEW_CLASSES):
         # NumPy sorts small integers by radix.
         order = np.argsort(codes.astype(np.min_scalar_type(classes)), kind="stable")
     for part in blocks(len(X), max(X.shape[1], min(classes, 64))):
@@ -75,7 +77,8 @@ def class_sums(X: Matrix, read: Reader, codes: Codes, weight: Floats, classes: i
 def scores(X: Matrix, read: Reader, weights: Floats, out: Floats) -> None:
     """Set `out[c, i]` to `weights[c] @ read(X)[i]`."""
     if isinstance(X, np.ndarray):
-        for rows in blocks(*X.shape):
+        # BLAS repacks the weights for each block, so a block should be several times their size.
+        for rows in blocks(len(X), X.shape[1], max(_BLOCK_ROWS, 8 * len(weights))):
             np.matmul(weights, read(X[rows]).T, out=out[:, rows])
         return
     values = read(X.data)

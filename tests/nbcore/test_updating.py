@@ -143,3 +143,9 @@ def test_a_gaussian_outlier_of_little_weight_costs_no_precision(place):
     mean = np.average(X[:, 0], weights=weight)
     assert model.theta_[0, 0] == pytest.approx(mean, rel=1e-12)
     assert model.var_[0, 0] == pytest.approx(np.average((X[:, 0] - mean) ** 2, weights=weight), rel=1e-12)
+
+
+def test_a_gaussian_feature_that_no_longer_varies_has_no_variance_left():
+    X, y = np.r_[[[0.1]] * 3, np.random.default_rng(0).normal(size=(9, 1))], np.arange(12) % 2
+    model = GaussianNB().fit(X, y).unlearn(X[3:], y[3:])
+    assert model.var_.tolist() == GaussianNB().fit(X[:3], y[:3]).var_.tolist()
