@@ -158,8 +158,8 @@ class OnlineBernoulli(OnlineMultinomial):
     default_alpha = 0.2
     margin = 0.25
     softness = 0.1
-    slope = 20.0
-    absence_power = 0.6
+    slope = 28.0
+    absence_power = 0.5
 
     def __init__(self, fields: int, bits: int, alpha: float) -> None:
         super().__init__(fields, bits, alpha)

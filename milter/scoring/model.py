@@ -25,9 +25,10 @@ VARIANTS = {"multinomial": OnlineMultinomial, "bernoulli": OnlineBernoulli}
 ALPHAS = {name: variant.default_alpha for name, variant in VARIANTS.items()}
 MIN_EXAMPLES = 10  # of each class
 UNSURE = 0.25  # the probability from which mail below the threshold is unsure
-FIRM_HAM, FIRM_SPAM = 0.0, THRESHOLD + 2  # points, with room for a near copy to score a little differently
+FIRM_HAM, FIRM_SPAM = 0.0, THRESHOLD + 0.5  # points, with room for a near copy to score a little differently
 GTUBE_VERDICT = Verdict("spam", 1000.0, 1.0)
-_INSISTENCE = (1, 2, 4, 8)  # full weights, added in turn while a learnt message is not firmly right
+# Added in turn until a learnt message is firmly right. Small at first: any excess moves other mail too.
+_INSISTENCE = tuple(UNIT * 2**step // 8 for step in range(7))
 
 
 class Outlook(NamedTuple):
@@ -95,7 +96,12 @@ class Model:
     def points(self, score: float) -> float:
         """For a mean of the fields' scores. It is a straight line, so evidence adds up in points too."""
         slope, intercept = self._calibration.line
-        return self.scale.points(slope * score + intercept)
+        odds = slope * score + intercept
+        if not self.ready:  # a class that has hardly been seen gets wild scores, so lean on the counts
+            ham, spam = self._messages
+            share = min(ham, spam) / MIN_EXAMPLES
+            odds = share * odds + (1 - share) * math.log((spam + 1) / (ham + 1))
+        return self.scale.points(odds)
 
     def is_firm(self, score: float, spam: bool) -> bool:
         return self.points(score) >= FIRM_SPAM if spam else self.points(score) <= FIRM_HAM
@@ -112,10 +118,10 @@ class Model:
 
     def insist(self, message: Features, lesson: Lesson) -> Lesson:
         """Count a learnt message again until it is firmly right. The result replaces its lesson."""
-        for times in _INSISTENCE:
+        for weight in _INSISTENCE:
             if not self.ready or self.is_firm(self._score(message), lesson.spam):
                 break
-            weights = [times * UNIT] * len(FIELDS)
+            weights = [weight] * len(FIELDS)
             self.shared.add(message.slots, lesson.spam, weights)
             lesson = lesson._replace(weights=tuple(map(add, lesson.weights, weights)))
         return lesson

@@ -69,4 +69,5 @@ def _keys(message: Features) -> dict[bytes, int]:
 def _slots(user: str, keys: list[bytes]) -> np.ndarray:
     name = user.encode(errors="backslashreplace")
     digests = b"".join([blake2b(name + b"\n" + key, digest_size=4 * _SLOTS_A_KEY).digest() for key in keys])
-    return np.frombuffer(digests, "<u4").reshape(-1, _SLOTS_A_KEY) >> (32 - _TABLE_BITS)
+    slots: np.ndarray = np.frombuffer(digests, "<u4") >> (32 - _TABLE_BITS)
+    return slots.reshape(-1, _SLOTS_A_KEY)

@@ -13,10 +13,11 @@ from milter.scoring.verdict import THRESHOLD
 from nbcore.calibration import Platt, sigmoid
 
 MAX_RESULTS = 20_000  # the latest; earlier ones are those of a much smaller model
-_PRIOR_RESULTS = 50  # the usual slope counts for this many results
+_PRIOR_RESULTS = 25  # the usual slope counts for this many results
 _PRIOR_ODDS = 2.3  # and they stand this far either side of even odds
-_MISLABELLED = 0.003  # the share of labels that is taken to be wrong
-_CAUTION = 3.0  # log-odds added to the threshold, over the square root of the number of ham results
+_MISLABELLED = 0.003, 0.02  # the least and the greatest share of labels that is taken to be wrong
+_ROUNDS = 4
+_CAUTION = 10.0  # log-odds added to the threshold, over the number of ham results
 _NO_POINTS = -2.5  # the log-odds that get 0 points
 _STEP, _STEPS = 0.1, 200  # the thresholds that are considered, in log-odds from 0
 
@@ -61,10 +62,12 @@ def fit(scores: Sequence[float], labels: Sequence[bool], usual_slope: float) -> 
     prior_spam = np.array([False, True, False, True])
     prior_weight = _likelihood(prior_odds, prior_spam) * _PRIOR_RESULTS / 2
     all_scores, all_spam = np.append(score, prior_odds / usual_slope), np.append(spam, prior_spam)
-    for _ in range(3):
+    mislabelled = _MISLABELLED[0]
+    for _ in range(_ROUNDS):
         # Each label counts by the chance that it is right, so a few wrong ones cannot flatten the line.
         likelihood = _likelihood(line.log_odds(score), spam)
-        trust = likelihood / (likelihood + _MISLABELLED)
+        trust = likelihood / (likelihood + mislabelled)
+        mislabelled = np.clip(np.sum(1 - trust) / (len(trust) + _PRIOR_RESULTS), *_MISLABELLED)
         # The prior keeps the slope finite, so the weights are scaled until Platt's own guard is nothing.
         line = Platt.fit(all_scores, all_spam, np.append(trust, prior_weight) * 1e4)
 
@@ -83,9 +86,9 @@ def fit(scores: Sequence[float], labels: Sequence[bool], usual_slope: float) -> 
 def scale_for(calibration: Calibration, budget: float) -> Scale:
     """The lowest threshold that is expected to lose no more than `budget` of the ham, with caution."""
     within = _STEP * sum(lost > budget for lost in calibration.ham_lost)
-    # However clean the results, mail will come that is unlike them: 3:1 at least, for a budget of 0.1%.
-    least = max(0.5 * math.log(0.01 / budget), 0)
-    return Scale(max(within, least) + _CAUTION / math.sqrt(calibration.ham_results + 1))
+    # However clean the results, mail will come that is unlike them. For 0.1% this is odds of 2.7.
+    least = max(math.log10(0.01 / budget), 0)
+    return Scale(max(within, least) + _CAUTION / (calibration.ham_results + 3))
 
 
 def _likelihood(odds: np.ndarray, spam: np.ndarray) -> np.ndarray:
