@@ -30,6 +30,10 @@ def retrain(site, **accounts):
     return [held.user for held in Trainer(database, Settings()).update()]
 
 
+def newsletter(count, start=0):
+    return [b"From: news@example.com\n" + raw.partition(b"\n")[2] for raw in mail("news", count, start)]
+
+
 def folders(start):
     return mail("spam", 60, start), mail("ham", 60, start)
 
@@ -78,22 +82,22 @@ def test_a_trickle_of_wrong_labels_stays_personal(site):
 
 def test_two_people_who_disagree_about_a_newsletter_each_get_their_way(site):
     site.train(100, *ANN).learn("ham", mail("ham", 5, 500), *BOB)
-    for issue in mail("newsletter", 5):
+    for issue in newsletter(5):
         site.learn("ham", [issue], *ANN)
         site.learn("spam", [issue], "--user", "Bob+news@Example.org")
     for _ in ("as learnt", "rebuilt"):
-        assert set(site.check(mail("newsletter", 5, 100), *BOB)) == {"spam"}
-        assert "spam" not in site.check(mail("newsletter", 5, 100), *ANN)
+        assert set(site.check(newsletter(5, 100), *BOB)) == {"spam"}
+        assert "spam" not in site.check(newsletter(5, 100), *ANN)
         site.run("rebuild")
 
 
 def test_a_user_can_change_their_mind(site):
-    site.train(100, *ANN).learn("ham", mail("newsletter", 10), *ANN)
-    site.learn("spam", mail("newsletter", 5, 10), *BOB)
-    assert set(site.check(mail("newsletter", 5, 100), *BOB)) == {"spam"}
-    site.learn("ham", mail("newsletter", 5, 20), *BOB)
+    site.train(100, *ANN).learn("ham", newsletter(10), *ANN)
+    site.learn("spam", newsletter(5, 10), *BOB)
+    assert set(site.check(newsletter(5, 100), *BOB)) == {"spam"}
+    site.learn("ham", newsletter(5, 20), *BOB)
     for _ in ("as learnt", "rebuilt"):
-        assert "spam" not in site.check(mail("newsletter", 5, 100), *BOB)
+        assert "spam" not in site.check(newsletter(5, 100), *BOB)
         site.run("rebuild")
 
 
