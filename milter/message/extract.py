@@ -40,6 +40,10 @@ class Extract(msgspec.Struct, frozen=True, array_like=True):
     markup: bytes = b""  # the first distinct start tags of the HTML, as written
     notes: bytes = b""  # lines of `kind:value` on the structure, the attachments and any disguise
 
+    @property
+    def sender(self) -> str:
+        return (b"\n" + self.headers).partition(b"\nfrom: ")[2].partition(b"\n")[0].decode()
+
     def pack(self) -> bytes:
         return compress(msgspec.msgpack.encode(self))
 
