@@ -73,8 +73,7 @@ async def _relay_anew(
 ) -> list[bytes]:
     """Relay in a new LMTP transaction for some of the recipients, whom the next hop may now refuse."""
     commands = [envelope.sender, *(envelope.recipients[position] for position in positions)]
-    lines = [command.line_for(hop.offers) for command in commands]
-    to_sender, *replies = await hop.begin(envelope.preamble(hop.offers), lines)
+    to_sender, *replies = await hop.begin(envelope, commands)
     if not accepted(to_sender):
         return [to_sender] * len(positions)
     count = sum(map(accepted, replies))

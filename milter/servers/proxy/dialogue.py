@@ -1,8 +1,10 @@
 """The commands of SMTP and LMTP. MAIL, RCPT and the message get the next hop's own replies.
 
-Each client has its own connection to the next hop, opened at its greeting. Commands that the client
+Each client has a connection to the next hop to itself, from its greeting on. Commands that the client
 pipelines are pipelined onwards. When the next hop fails, the rest of the transaction gets 451.
 """
+
+from weakref import WeakKeyDictionary
 
 from aiosmtpd.smtp import syntax
 
@@ -11,16 +13,19 @@ from milter.servers.proxy.connection import Connection
 from milter.servers.proxy.delivery import deliver_lmtp, deliver_smtp
 from milter.servers.proxy.envelope import Command, Envelope, extensions, forwarded_attributes
 from milter.servers.proxy.next_hop import FAILED, NextHop, accepted
+from milter.servers.proxy.spares import Spares
 from milter.servers.service import Refused, Service, TooLarge
 
 MAX_RECIPIENTS = 1000  # Postfix's default; the client sends the rest in another transaction
 VERBS = ("XFORWARD", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "VRFY", "HELP", "QUIT")
+_SHARED: WeakKeyDictionary[Service, dict[str, Spares]] = WeakKeyDictionary()
 OK = b"250 2.0.0 Ok"
 
 
 class Proxy(Connection):
     def __init__(self, service: Service) -> None:
         super().__init__(service)
+        self._spares = _SHARED.setdefault(service, {}).setdefault(self.interface, Spares())
         self._hop: NextHop | None = None
         self._name = ""
         self._forwarded: dict[str, str] = {}
@@ -38,16 +43,19 @@ class Proxy(Connection):
             return await self.push(b"501 5.5.4 Expected a host name")
         await self._reset()
         self._name = name
-        hop = await self._connect()
+        hop = await self._connect(may_reuse=True)
         offers = extensions(None if hop.failure else hop.offers, self.client.settings.limits.message_bytes)
         *lines, last = [self.hostname, *offers] if extended else [self.hostname]
         return await self.push("".join([*(f"250-{line}\r\n" for line in lines), f"250 {last}"]).encode())
 
-    async def _connect(self) -> NextHop:
+    async def _connect(self, may_reuse: bool = False) -> NextHop:
         if self._hop:
             self._hop.close()
-        self._hop = NextHop(self._settings.relay, self.client, lmtp=self.interface == "lmtp")
-        await self._hop.connect(self._name)
+        if may_reuse and (spare := self._spares.take(self._settings.relay, self._name)):
+            self._hop, spare.session = spare, self.client
+        else:
+            self._hop = NextHop(self._settings.relay, self._name, self.client, lmtp=self.interface == "lmtp")
+            await self._hop.connect()
         return self._hop
 
     @syntax("XFORWARD name=value...")
@@ -100,10 +108,9 @@ class Proxy(Connection):
             return
         commands, self._unasked = self._unasked, []
         mail, hop = self._mail, self._hop
-        lines = [command.line_for(hop.offers) for command in commands]
         if commands[0] is not mail.sender:
-            replies = await hop.ask(lines)
-        elif not accepted((replies := await hop.begin(mail.preamble(hop.offers), lines))[0]):
+            replies = await hop.ask([command.line_for(hop.offers) for command in commands])
+        elif not accepted((replies := await self._begin(hop, mail, commands))[0]):
             self._end_transaction(replies[0])
             self.replies += replies[:1] * len(replies)
             return
@@ -111,6 +118,12 @@ class Proxy(Connection):
             if accepted(reply) and command is not mail.sender:
                 mail.recipients.append(command)
         self.replies += replies
+
+    async def _begin(self, hop: NextHop, mail: Envelope, commands: list[Command]) -> list[bytes]:
+        replies = await hop.begin(mail, commands)
+        if replies[0] == FAILED and hop.transactions > 1:  # a server may end a used connection at any time
+            replies = await (await self._connect()).begin(mail, commands)
+        return replies
 
     @syntax("DATA")
     async def smtp_DATA(self, arg: str | None) -> None:
@@ -166,7 +179,7 @@ class Proxy(Connection):
             await super()._handle_client()
         finally:
             if self._hop:
-                self._hop.close()
+                self._spares.give_back(self._hop)
 
 
 class SmtpProxy(Proxy):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from milter.config import Address
 from milter.servers.proxy.data import CRLF
-from milter.servers.proxy.envelope import Offers
+from milter.servers.proxy.envelope import Command, Envelope, Offers
 from milter.servers.service import Session
 
 GREETING_SECONDS = 30  # well within the 100 s that Postfix gives a before-queue filter
@@ -27,13 +27,15 @@ def accepted(reply: bytes) -> bool:
 
 
 class NextHop(asyncio.Protocol):
-    """One connection, for one client. It is not opened again once `failure` says what went wrong."""
+    """One connection, for one client's `session` at a time. It is not opened again once `failure` says what went wrong."""
 
-    def __init__(self, address: Address, session: Session, lmtp: bool) -> None:
+    def __init__(self, address: Address, client_name: str, session: Session, lmtp: bool) -> None:
         self.address = address
+        self.client_name = client_name
         self.offers: Offers = {}
+        self.transactions = 0
         self.failure = ""
-        self._session = session
+        self.session = session
         self._lmtp = lmtp
         self._transport: asyncio.Transport | None = None
         self._partial_line = b""
@@ -49,16 +51,21 @@ class NextHop(asyncio.Protocol):
     def is_awaited(self) -> bool:
         return self._waiter is not None
 
-    async def connect(self, client_name: str) -> None:
+    @property
+    def is_clean(self) -> bool:
+        """Whether it is as if just greeted. XFORWARD's attributes end with their transaction."""
+        return not (self.failure or self._owed or self._replies or self._in_transaction)
+
+    async def connect(self) -> None:
         """Connect and greet under the client's name."""
         loop, address = asyncio.get_running_loop(), self.address
         try:
-            async with asyncio.timeout(min(GREETING_SECONDS, self._session.settings.limits.idle_seconds / 2)):
+            async with asyncio.timeout(min(GREETING_SECONDS, self.session.settings.limits.idle_seconds / 2)):
                 if address.path:
                     await loop.create_unix_connection(lambda: self, str(address.path))
                 else:
                     await loop.create_connection(lambda: self, address.host, address.port)
-                await self._greet(client_name)
+                await self._greet(self.client_name)
         except TimeoutError:
             self._fail("no greeting in time")
         except OSError as error:
@@ -74,13 +81,15 @@ class NextHop(asyncio.Protocol):
         if not accepted(reply):
             self._fail(f"it greeted with {_quote(reply)}")
 
-    async def begin(self, preamble: list[str], commands: list[str]) -> list[bytes]:
+    async def begin(self, envelope: Envelope, commands: list[Command]) -> list[bytes]:
         """Start a transaction afresh. The replies to `commands`, of which MAIL is the first.
 
-        The `preamble` only informs the next hop, so mail does not wait on its being accepted.
+        XFORWARD only informs the next hop, so mail does not wait on its being accepted.
         """
+        self.transactions += 1
         reset, self._in_transaction = self._in_transaction, True
-        replies = await self.ask(["RSET"] * reset + preamble + commands)
+        lines = [command.line_for(self.offers) for command in commands]
+        replies = await self.ask(["RSET"] * reset + envelope.preamble(self.offers) + lines)
         if reset and not accepted(replies[0]):  # going on would add to the last message's recipients
             self._fail(f"it refused RSET with {_quote(replies[0])}")
             return [self._failed()] * len(commands)
@@ -157,14 +166,14 @@ class NextHop(asyncio.Protocol):
         """Trouble is logged when it first costs a reply: an idle connection that closes is none."""
         if not self._logged:
             self._logged = True
-            self._session.relay_failed(f"{self.address}: {self.failure}")
+            self.session.relay_failed(f"{self.address}: {self.failure}")
         return FAILED
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self._transport = transport
 
     def data_received(self, data: bytes) -> None:
-        self._session.touch()
+        self.session.touch()
         *lines, self._partial_line = (self._partial_line + data).split(b"\n")
         for line in lines:
             line = line.rstrip(b"\r")
@@ -188,7 +197,7 @@ class NextHop(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._congested = False
-        self._session.touch()
+        self.session.touch()
         self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:

@@ -80,8 +80,18 @@ def test_a_message_that_the_next_hop_did_not_take_is_not_accepted(proxy, step, r
 
 
 def test_a_refused_reset_cannot_leak_recipients_into_the_next_message(proxy):
-    client = proxy(script=once(b"RSET", b"502 No")).connect()
-    assert client.codes(*ENVELOPE[:2], b"RSET", *ENVELOPE) == [250, 250, 250, 451, 451, 451]
+    rig = proxy(script=once(b"RSET", b"502 No"))
+    client = rig.connect()
+    client.say(b"MAIL FROM:<>", b"RCPT TO:<old@x.test>", b"RSET")
+    assert client.send().startswith(b"250")
+    assert rig.hop.commands[-4:] == [b"EHLO mx.test", *ENVELOPE]
+
+
+def test_a_used_connection_that_fails_at_mail_is_replaced(proxy):
+    rig = proxy(script=once(b"MAIL FROM:<second>", b"421 4.7.0 One message a session"))
+    client = rig.connect()
+    assert [client.send()[:3], client.send(sender=b"<second>")[:3]] == [b"250", b"250"]
+    assert len(rig.hop.deliveries) == 2
 
 
 def test_a_next_hop_that_left_between_messages_is_reconnected(proxy):
