@@ -24,6 +24,7 @@ CONFIDENT = 0.99  # the probability from which one user alone does not overturn 
 MIN_BATCH = 20  # labels; fewer cannot be told from corrections
 MIN_REFERENCE, MAX_REFERENCE = 30, 900  # recent messages of each class to try a batch on
 SUSPECT_SHARE = 0.25  # of a batch's labels contradicted, from which its effect is measured
+DAMNING_SHARE = 0.95  # from which less harm is proof enough
 
 Labels = dict[bytes, Label]
 
@@ -111,7 +112,8 @@ def _try_batch(
         return None
     before = _mistakes(connection, without, test)
     after = _mistakes(connection, _trained(connection, settings, base | sample), test)
-    if after - before <= 2 * sqrt(after + before):  # two standard deviations of counts that are equal
+    deviations = 1 if contradicted >= DAMNING_SHARE else 2  # of the difference between two equal counts
+    if after - before <= deviations * sqrt(after + before):
         return None
     return HeldBack(user, len(batch), contradicted, len(test), before, after)
 
