@@ -52,7 +52,7 @@ def _plots(trials: Sequence[Trial], measures: Measures) -> str:
         ),
         (
             "Scores",
-            f"{_HAM('Ham')} and {_SPAM('spam')}. The dashed line is the threshold; the end bars hold outliers.",
+            f"{_HAM('Ham')} and {_SPAM('spam')}. Dashes mark the threshold; the end bars hold outliers.",
             curves.histograms(trials),
         ),
         (
