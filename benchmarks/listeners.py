@@ -66,7 +66,7 @@ def tree_cpu_seconds(pids):
 
 
 def side_by_side(title, count, ours, theirs):
-    """Each side is (name, server, run), and `run()` says how many it flagged. The best of ROUNDS, in turns."""
+    """The best of ROUNDS, in turns. A side is (name, server, run); `run()` says how many it flagged."""
     wall, cpu, flagged = {}, {}, {}
     for name, server, run in (ours, theirs) * ROUNDS:
         started, used = time.perf_counter(), tree_cpu_seconds(server.pids)
@@ -129,7 +129,7 @@ def _repeat(work, pause, stop):
 
 
 def latency(index, seconds=20):
-    """Arrivals are on a timetable, and a message's time runs from when it was due, so a stall counts in full."""
+    """A message's time runs from when a fixed timetable had it due, so a stall counts in full."""
     training, mail = halves(index)
     with nbmilter("milter", training) as (server, daemon):
         planned, started = sessions(server.port, mail, 1), time.perf_counter()
@@ -170,11 +170,11 @@ def memory(index, messages=1_000_000):
         for _ in range(-(-messages // len(mail))):
             play(server.port, planned, CLIENTS)
             sizes.append(memory_mb(pid, "VmRSS"))
-        yield f"Memory: {sizes[0]:.0f} MB after {len(mail)} messages, {sizes[-1]:.0f} MB after {len(sizes) * len(mail)}"
+        yield f"Memory: {sizes[0]:.0f} MB at first, {sizes[-1]:.0f} MB after {len(sizes) * len(mail)} messages"
         Path(f"/proc/{pid}/clear_refs").write_text("5")  # forget the peak so far
         play(server.port, sessions(server.port, [large := large_message()] * 5, 1), 1)
         extra = (memory_mb(pid, "VmHWM") - sizes[-1]) * 2**20
-        yield f"A 25 MB message: {extra / len(large):.1f}x its size; {memory_mb(pid, 'VmRSS'):.0f} MB afterwards"
+        yield f"A 25 MB message: {extra / len(large):.1f}x its size; then {memory_mb(pid, 'VmRSS'):.0f} MB"
 
 
 MEASUREMENTS = {measure.__name__: measure for measure in (milter, spamd, latency, memory)}

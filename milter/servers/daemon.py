@@ -11,6 +11,7 @@ import os
 import resource
 import signal
 import sys
+from importlib import import_module
 
 import uvloop
 
@@ -32,6 +33,9 @@ def serve(sources: Sources, workers: int = 1) -> None:
         raise NbmilterError(f"nothing to serve: add [smtp], [lmtp], [milter] or [spamd] to {where}")
     _start_logging()
     _allow_many_files()
+    for module in ("milter.message.html", "turbohtml.detect"):  # else the first message to need one waits
+        import_module(module)
+    sys.setswitchinterval(0.001)  # how long the thread that loads a model may keep a message waiting
     gc.freeze()  # what the imports made stays shared among workers, and out of every collection
     gc.set_threshold(2000)
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # until there are handlers

@@ -73,8 +73,9 @@ class Service:
             return True
         client = ipaddress.ip_address(peer[0])
         client = getattr(client, "ipv4_mapped", None) or client
-        listener = self.settings.listeners.get(interface)
-        networks = (ipaddress.ip_network(text, strict=False) for text in (listener.allow if listener else ()))
+        networks = (
+            ipaddress.ip_network(text, strict=False) for text in self.settings.listeners[interface].allow
+        )
         return client.is_loopback or any(client in network for network in networks)
 
     def sweep(self) -> None:
@@ -124,8 +125,7 @@ class Session:
         """The message has been answered or given up."""
         self._count(0)
         self.busy = False
-        if getattr(self.service.settings, self.interface):  # else a reload took the listener away
-            self.settings = self.service.settings
+        self.settings = self.service.settings
         if self.service.draining:
             asyncio.get_running_loop().call_soon(self.service.sweep)
 
