@@ -33,7 +33,9 @@ def transfer_decode(body: bytes | bytearray, encoding: bytes) -> bytes:
     if encoding == b"base64":
         return _from_base64(body)
     lines = undo_delivery(body)[1:]
-    return binascii.a2b_qp(lines) if encoding == b"quoted-printable" else lines
+    if encoding == b"quoted-printable":  # Postfix may have converted it, and its NULs with it
+        return binascii.a2b_qp(lines).replace(b"\0", b"\x80")
+    return lines
 
 
 def _from_base64(data: bytes | bytearray) -> bytes:
