@@ -13,8 +13,8 @@ import numpy as np
 from milter.message.features import BITS, FIELDS, Features
 from nbcore.online import Counts
 
-# One vote decides for a sender, two of the four digests for a near copy, three votes for a list.
-_SENDER, _LIST, _DIGEST, _DECISIVE = 6, 2, 3, 6
+# One vote decides for a sender, two of the four digests for a near copy, five votes for a list.
+_SENDER, _LIST, _DIGEST, _DECISIVE = 10, 2, 5, 10
 _TABLE_BITS, _SLOTS_A_KEY = 20, 6
 # The first feature after each of these is a min-hash: texts agree on it as often as on any feature.
 _SAMPLED = (FIELDS.index("words") << BITS) + (np.arange(16, dtype=np.uint32) << (BITS - 4)) + (1 << 8)

@@ -1,0 +1,42 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from milter.config import Settings
+from milter.scoring import judge as judging
+from milter.scoring.judge import judge, judge_many
+from milter.scoring.verdict import UNSCORED
+from tests.mail import demo_mail
+from tests.scoring.teaching import demo_model, features_of
+
+MODEL = demo_model()
+SPAM, HAM = demo_mail("unseen-spam")[0], demo_mail("unseen-ham")[0]
+
+
+@given(st.binary(max_size=200), st.integers(0, len(SPAM)), st.text(st.characters(), max_size=8))
+def test_any_bytes_for_any_user_are_scored(junk, at, user):
+    verdict = judge(MODEL, SPAM[:at] + junk, Settings(), user)
+    assert verdict.kind in ("spam", "unsure", "ham")
+    assert 0 <= verdict.probability <= 1
+
+
+def test_without_a_model_mail_is_unscored():
+    assert judge(None, SPAM, Settings()) == UNSCORED
+
+
+def test_a_message_that_fails_is_unscored_and_logged_and_its_batch_goes_on(monkeypatch, caplog):
+    extract = judging.extract
+    monkeypatch.setattr(judging, "extract", lambda raw, tag: extract(raw, tag) if raw else 1 / 0)
+    assert [each.kind for each in judge_many(MODEL, [SPAM, b"", HAM], Settings())] == [
+        "spam",
+        "unscored",
+        "ham",
+    ]
+    assert len(caplog.messages) == 1
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_every_form_of_a_users_address_gets_their_verdict():
+    model, settings = demo_model(), Settings(aliases={"robert@example.org": "bob@example.org"})
+    model.learn_personal(features_of(HAM), True, "bob@example.org")
+    addresses = "<Bob+news@Example.org>", "robert@example.org", "ann@example.org", ""
+    assert [judge(model, HAM, settings, each).is_spam for each in addresses] == [True, True, False, False]
