@@ -36,28 +36,34 @@ class Counts:
     """A fixed table of a negative and a positive count a slot, which knows what has changed in it."""
 
     def __init__(self, size: int) -> None:
-        self.table = np.zeros((size, 2), np.uint32)
-        self._cells = self.table.reshape(-1)
-        self._changed = np.zeros(2 * size, np.bool_)
+        self.table = np.zeros((size, 2), "<u4")
+        self._pairs = _as_pairs(self.table)
+        self._changed = np.zeros(size, np.bool_)
 
-    def add(self, slots: Slots, positive: bool, weight: int) -> None:
-        cells = 2 * slots.astype(np.intp) + positive
-        self._cells[cells] = self._cells.take(cells) + np.int64(weight)
-        self._changed[cells] = True
+    def add(self, slots: Slots, positive: bool, weight: int) -> int:
+        """Returns by how many the slots in use have grown."""
+        places = slots.astype(np.intp)
+        counts = self.table.take(places, axis=0)
+        pairs = _as_pairs(counts)
+        before = np.count_nonzero(pairs)
+        counts[:, int(positive)] += weight % 2**32  # unsigned, so it subtracts by wrapping round
+        self._pairs[places] = pairs
+        self._changed[places] = True
+        return int(np.count_nonzero(pairs) - before)
 
     def check_holds(self, slots: Slots, positive: bool, weight: int) -> None:
         if (self.table.take(slots, axis=0)[:, int(positive)] < weight).any():
             raise ValueError("cannot unlearn a sample that was not learnt")
 
     def dump(self, whole: bool) -> bytes:
-        """Every count, or those that have changed since the last dump: their cells, then their values."""
-        cells = np.flatnonzero(self._cells > 0 if whole else self._changed)
-        self._changed = np.zeros(len(self._cells), np.bool_)
-        return np.concatenate([cells, self._cells.take(cells)]).astype("<u4").tobytes()
+        """The counts of the slots in use, or of those changed since the last dump; then those slots."""
+        slots = np.flatnonzero(self._pairs != 0 if whole else self._changed)
+        self._changed = np.zeros(len(self._pairs), np.bool_)
+        return self._pairs.take(slots).tobytes() + slots.astype("<u4").tobytes()
 
     def apply(self, dump: bytes | memoryview) -> None:
-        cells, values = np.frombuffer(dump, "<u4").reshape(2, -1)
-        self._cells[cells] = values
+        size = len(dump) // 12
+        self._pairs[np.frombuffer(dump, "<u4", offset=8 * size)] = np.frombuffer(dump, np.uint64, size)
 
 
 class Totals(NamedTuple):
@@ -82,7 +88,7 @@ class OnlineMultinomial:
         self._edges = np.arange(fields + 1, dtype=np.uint32) << bits
         self._alpha = alpha * UNIT
         self.totals = [Totals()] * fields
-        self._shifts = np.zeros(fields)
+        self._shifts = np.zeros(fields)  # `_shift` of each field's totals
 
     def scores(self, slots: Slots) -> list[float]:
         """A score for each field."""
@@ -124,14 +130,11 @@ class OnlineMultinomial:
         self._shifts = np.array([self._shift(each) for each in totals])
 
     def _add(self, field: int, slots: Slots, positive: bool, weight: int) -> Totals:
-        before = np.count_nonzero(_known(self.counts.table.take(slots, axis=0)))
-        self.counts.add(slots, positive, weight)
-        after = np.count_nonzero(_known(self.counts.table.take(slots, axis=0)))
         samples, features, vocabulary, _ = self.totals[field]
         return Totals(
             _plus(samples, positive, weight),
             _plus(features, positive, weight * len(slots)),
-            vocabulary + int(after - before),
+            vocabulary + self.counts.add(slots, positive, weight),
         )
 
     def _shift(self, totals: Totals) -> float:
@@ -144,7 +147,7 @@ class OnlineMultinomial:
         counts = self.counts.table.take(slots, axis=0)
         smoothed = counts + self._alpha
         present = np.log(smoothed[:, 1] / smoothed[:, 0])
-        present += self._shifts.repeat(lengths) * _known(counts)
+        present += self._shifts.repeat(lengths) * _as_pairs(counts).astype(np.bool_)
         return present, 0.0
 
 
@@ -152,14 +155,13 @@ class OnlineBernoulli(OnlineMultinomial):
     """Each feature of the vocabulary that a sample lacks is evidence too.
 
     A short sample lacks nearly everything, whatever its class. So the evidence of absence is scaled by
-    a power of the sample's known features over the mean length, as that of presence grows with them.
+    the square root of the sample's known features over the mean length.
     """
 
     default_alpha = 0.2
     margin = 0.25
     softness = 0.1
     slope = 28.0
-    absence_power = 0.5
 
     def __init__(self, fields: int, bits: int, alpha: float) -> None:
         super().__init__(fields, bits, alpha)
@@ -202,19 +204,19 @@ class OnlineBernoulli(OnlineMultinomial):
     def _log_ratios(self, slots: Slots, bounds: Bounds, lengths: Bounds) -> tuple[Floats, Floats | float]:
         present, _ = super()._log_ratios(slots, bounds, lengths)
         counts = self.counts.table.take(slots, axis=0)
-        known = _known(counts)
+        known = _as_pairs(counts).astype(np.bool_)
         samples = np.array([totals.samples for totals in self.totals])
         lacking = samples.repeat(lengths, axis=0) - counts + self._alpha
         if_absent = (np.log(lacking[:, 1] / lacking[:, 0]) + self._shifts.repeat(lengths)) * known
         absent = [totals.absence for totals in self.totals] - np.add.reduceat(if_absent, bounds[:-1])
         mean_lengths = [max(sum(each.features), 1) / max(sum(each.samples), 1) for each in self.totals]
         shares = np.add.reduceat(known, bounds[:-1], dtype=np.intp) / mean_lengths
-        return present, absent * shares**self.absence_power
+        return present, absent * np.sqrt(shares)
 
 
-def _known(counts: NDArray[np.uint32]) -> NDArray[np.bool_]:
-    known: NDArray[np.bool_] = counts.view(np.uint64).reshape(-1) != 0
-    return known
+def _as_pairs(counts: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    """A slot's two counts as one number, which is quicker to move and is 0 for a slot not in use."""
+    return counts.view(np.uint64).ravel()
 
 
 def _norm(length: int) -> float:

@@ -17,6 +17,7 @@ _PRIOR_RESULTS = 25  # the usual slope counts for this many results
 _PRIOR_ODDS = 2.3  # and they stand this far either side of even odds
 _MISLABELLED = 0.003, 0.02  # the least and the greatest share of labels that is taken to be wrong
 _ROUNDS = 4
+_POOLS = 1000  # to a unit of score
 _UNSEEN = 0.5  # of the ham loss that the probabilities predict, added to that which was counted
 _NO_POINTS = -2.5  # the log-odds that get 0 points
 _STEP, _STEPS = 0.1, 200  # the thresholds that are considered, in log-odds from 0
@@ -52,13 +53,16 @@ class Scale(NamedTuple):
 
 
 def fit(scores: Sequence[float], labels: Sequence[bool], usual_slope: float) -> Calibration:
-    score, spam = np.array(scores[-MAX_RESULTS:], float), np.array(labels[-MAX_RESULTS:], bool)
-    line, trust = _robust_line(score, spam, usual_slope)
+    # Results that are nearly equal are pooled, so that a fit takes milliseconds however many there are.
+    pools = 2 * np.round(np.multiply(scores[-MAX_RESULTS:], _POOLS)) + labels[-MAX_RESULTS:]
+    pools, count = np.unique(pools, return_counts=True)
+    score, spam = pools // 2 / _POOLS, pools % 2 == 1
+    line, trust = _robust_line(score, spam, count, usual_slope)
     odds = line.log_odds(score)
     # Little ham scores near the threshold, so a count of it is too rough to go by alone.
     lost = _share_flagged(odds, trust * ~spam) + _UNSEEN * _share_flagged(odds, trust * sigmoid(-odds))
     caught = _share_flagged(odds, trust * spam)
-    return Calibration(line, int(np.sum(~spam)), tuple(lost.tolist()), tuple(caught.tolist()))
+    return Calibration(line, int(count[~spam].sum()), tuple(lost.tolist()), tuple(caught.tolist()))
 
 
 def scale_for(calibration: Calibration, budget: float) -> Scale:
@@ -69,16 +73,18 @@ def scale_for(calibration: Calibration, budget: float) -> Scale:
     return Scale(max(within, least) + 10 / (ham + 3))  # and with tens of results, the line itself is unsure
 
 
-def _robust_line(score: np.ndarray, spam: np.ndarray, usual_slope: float) -> tuple[Platt, np.ndarray]:
-    """Platt's line, with each label weighted by the chance that it is right; and those chances."""
+def _robust_line(
+    score: np.ndarray, spam: np.ndarray, count: np.ndarray, usual_slope: float
+) -> tuple[Platt, np.ndarray]:
+    """Platt's line, with each label weighted by the chance that it is right; and those weights."""
     prior_odds, prior_spam = _PRIOR_ODDS * np.array([-1, -1, 1, 1]), np.array([False, True, False, True])
     prior_weight = _likelihood(prior_odds, prior_spam) * _PRIOR_RESULTS / 2
     all_scores, all_spam = np.append(score, prior_odds / usual_slope), np.append(spam, prior_spam)
     line, mislabelled = Platt(usual_slope, 0.0), _MISLABELLED[0]
     for _ in range(_ROUNDS):
         likelihood = _likelihood(line.log_odds(score), spam)
-        trust = likelihood / (likelihood + mislabelled)
-        mislabelled = np.clip(np.sum(1 - trust) / (len(trust) + _PRIOR_RESULTS), *_MISLABELLED)
+        trust = count * likelihood / (likelihood + mislabelled)
+        mislabelled = np.clip(np.sum(count - trust) / (count.sum() + _PRIOR_RESULTS), *_MISLABELLED)
         # The prior keeps the slope finite. Platt's own softened labels would flatten it further,
         # so the weights are scaled up until that softening is nothing.
         line = Platt.fit(all_scores, all_spam, np.append(trust, prior_weight) * 1e4)
