@@ -43,13 +43,13 @@ def stock_aiosmtpd(port):
     asyncio.run(serve())
 
 
-def send(port, sessions, clients):
+def send(port, sessions, clients, hello=b"EHLO"):
     """Play each session, a list of writes, on a connection of its own. No write is pipelined."""
     waiting, selector = iter(sessions), selectors.DefaultSelector()
 
     def connect():
         if session := next(waiting, None):
-            writes = iter([b"EHLO client.example.org\r\n", *session, b"QUIT\r\n"])
+            writes = iter([hello + b" client.example.org\r\n", *session, b"QUIT\r\n"])
             selector.register(socket.create_connection(("127.0.0.1", port)), selectors.EVENT_READ, writes)
 
     for _ in range(clients):
@@ -98,18 +98,19 @@ def compare(servers, mail, per_connection, clients):
 
 
 def send_large(port):
+    """By the same worker's LMTP port, to a sink of its own: smtp-sink serves no one else while it reads."""
     head = b"Subject: Photos\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\n\r\nHere.\r\n--b\r\n"
     head += b"Content-Type: image/jpeg\r\nContent-Transfer-Encoding: base64\r\n\r\n"
     wire = head + base64.encodebytes(os.urandom(18_300_000)).replace(b"\n", b"\r\n") + b"--b--\r\n.\r\n"
     while True:
-        send(port, [[*ENVELOPE, wire]], 1)
+        send(port, [[*ENVELOPE, wire]], 1, hello=b"LHLO")
         time.sleep(1)
 
 
-def beside_large_mail(port, pid, mail, rate):
+def beside_large_mail(port, large_port, pid, mail, rate):
     Path(f"/proc/{pid}/clear_refs").write_text("5")  # forget the peak so far
     before, times = memory_mb(pid, "VmRSS"), []
-    (large := multiprocessing.Process(target=send_large, args=[port])).start()
+    (large := multiprocessing.Process(target=send_large, args=[large_port])).start()
     for wire in mail * ROUNDS:
         started = time.perf_counter()
         send(port, [[*ENVELOPE, wire]], 1)
@@ -130,6 +131,14 @@ def listening(port):
         return probe.recv(100)
 
 
+def start_sink(stack, *options):
+    port, user = free_port(), ["-u", "nobody"] if os.geteuid() == 0 else []
+    sink = subprocess.Popen([need("smtp-sink", "postfix"), *options, *user, f"127.0.0.1:{port}", "256"])
+    stack.callback(sink.terminate)
+    wait_until(lambda: listening(port))
+    return f"127.0.0.1:{port}"
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("index", type=Path)
@@ -139,23 +148,22 @@ def main(arguments=None):
     # Stock aiosmtpd refuses longer lines.
     mail = [stuffed(message) for message in mail if max(map(len, message.split(b"\r\n"))) < 998]
     print(f"{len(mail)} messages of {sum(map(len, mail)) // len(mail)} bytes on average")
-    port, sink_port, stock_port = free_port(), free_port(), free_port()
+    port, large_port, stock_port = free_port(), free_port(), free_port()
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        daemon = Daemon(folder, f'[smtp]\nlisten = "127.0.0.1:{port}"\nrelay = "127.0.0.1:{sink_port}"\n')
+        config = f'[smtp]\nlisten = "127.0.0.1:{port}"\nrelay = "{start_sink(stack)}"\n'
+        config += f'[lmtp]\nlisten = "127.0.0.1:{large_port}"\nrelay = "{start_sink(stack, "-L")}"\n'
+        daemon = Daemon(folder, config)
         for label in ("spam", "ham"):
             paths = [path for known, path in training if known == label]
             subprocess.run([*daemon.command, "learn", label, *paths], check=True, stdout=sys.stderr)
-        user = ["-u", "nobody"] if os.geteuid() == 0 else []
-        sink = subprocess.Popen([need("smtp-sink", "postfix"), *user, f"127.0.0.1:{sink_port}", "256"])
-        stack.callback(sink.terminate)
         (stock := multiprocessing.Process(target=stock_aiosmtpd, args=[stock_port])).start()
         stack.callback(stock.terminate)
         stack.enter_context(daemon)
-        wait_until(lambda: listening(sink_port) and listening(stock_port))
+        wait_until(lambda: listening(stock_port))
         servers = {"nbmilter": (port, daemon.process.pid), "stock": (stock_port, stock.pid)}
         rates = [compare(servers, mail, count, clients) for clients in (1, 8) for count in (100, 1)]
-        beside_large_mail(port, daemon.process.pid, mail, rates[-1])
+        beside_large_mail(port, large_port, daemon.process.pid, mail, rates[-1])
         assert "verdict=un" not in daemon.log().replace("verdict=unsure", ""), "the mail was not scored"
 
 

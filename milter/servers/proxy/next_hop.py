@@ -27,7 +27,7 @@ def accepted(reply: bytes) -> bool:
 
 
 class NextHop(asyncio.Protocol):
-    """One connection, for one client's `session` at a time. It is not opened again once `failure` says what went wrong."""
+    """One connection, for one client's `session` at a time. It is over once there is a `failure`."""
 
     def __init__(self, address: Address, client_name: str, session: Session, lmtp: bool) -> None:
         self.address = address

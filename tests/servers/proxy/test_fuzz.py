@@ -6,6 +6,7 @@ import random
 import resource
 import socket
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -51,6 +52,14 @@ def mangled(rng, greeting):
     return bytes(wire)
 
 
+def misbehave(rng, line):
+    if rng.random() > 0.02:
+        return None
+    reply = rng.choice(REPLIES)
+    # LMTP owes several replies here. Silence is for the idle limit to end, and would hide a real hang.
+    return reply + b"\r\n421 Gone" if reply and line == b"." else reply
+
+
 @pytest.mark.parametrize("interface", ["smtp", "lmtp"])
 def test_no_dialogue_crashes_hangs_or_leaks(proxy, caplog, interface):
     caplog.set_level(logging.ERROR)
@@ -59,7 +68,7 @@ def test_no_dialogue_crashes_hangs_or_leaks(proxy, caplog, interface):
         interface,
         verdicts={"b@x.test": SPAM},
         settings={"limits": Limits(message_mb=0.01), "subject_tag": "[SPAM]"},
-        script=lambda line: hop_rng.choice(REPLIES) if hop_rng.random() < 0.02 else None,
+        script=partial(misbehave, hop_rng),
     )
     greeting, delivered = b"LHLO mx.test\r\n" if interface == "lmtp" else b"EHLO mx.test\r\n", 0
     peak_before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
