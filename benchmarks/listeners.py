@@ -20,6 +20,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 from benchmarks import peers
@@ -129,11 +130,11 @@ def _repeat(work, pause, stop):
 
 
 def latency(index, seconds=20):
-    """A message's time runs from when a fixed timetable had it due, so a stall counts in full."""
+    """Ordinary mail at half the milter's top rate, one message a connection."""
     training, mail = halves(index)
     with nbmilter("milter", training) as (server, daemon):
         planned, started = sessions(server.port, mail, 1), time.perf_counter()
-        play(server.port, planned, 1)
+        play(server.port, planned, CLIENTS)
         gap = 2 * (time.perf_counter() - started) / len(mail)
         # The training unit runs at this niceness too.
         rebuild = partial(
@@ -146,16 +147,13 @@ def latency(index, seconds=20):
         ]
         for other in others:
             other.start()
-        times, started = [], time.perf_counter()
-        for number in range(int(seconds / gap)):
-            due = started + number * gap
-            time.sleep(max(0, due - time.perf_counter()))
-            play(server.port, [planned[number % len(planned)]], 1)
-            times.append((time.perf_counter() - due) * 1000)
+        times = []
+        play(server.port, list(islice(cycle(planned), int(seconds / gap))), 400, gap, times)
         stop.set()
         for other in others:
             other.join()
             assert other.exitcode == 0
+    times = [seconds * 1000 for seconds in times]
     cuts = statistics.quantiles(times, n=100)
     yield (
         f"Latency at {1 / gap:.0f}/s, with rebuilds and a 25 MB message every 2 s: median {cuts[49]:.1f} ms,"
@@ -170,7 +168,7 @@ def memory(index, messages=1_000_000):
         for _ in range(-(-messages // len(mail))):
             play(server.port, planned, CLIENTS)
             sizes.append(memory_mb(pid, "VmRSS"))
-        yield f"Memory: {sizes[0]:.0f} MB at first, {sizes[-1]:.0f} MB after {len(sizes) * len(mail)} messages"
+        yield f"Memory: {sizes[0]:.0f} MB at first, {sizes[-1]:.0f} MB after {len(sizes) * len(mail):,}"
         Path(f"/proc/{pid}/clear_refs").write_text("5")  # forget the peak so far
         play(server.port, sessions(server.port, [large := large_message()] * 5, 1), 1)
         extra = (memory_mb(pid, "VmHWM") - sizes[-1]) * 2**20
@@ -183,10 +181,9 @@ MEASUREMENTS = {measure.__name__: measure for measure in (milter, spamd, latency
 def isolate():
     """Start this program again where there is only loopback, unless it is there already."""
     if [line for line in Path("/proc/net/dev").read_text().splitlines()[2:] if "lo:" not in line]:
-        os.execvp(
-            "unshare",
-            ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *sys.orig_argv],
-        )
+        # Thousands of connections a second would leave the client searching for a port not in TIME_WAIT.
+        script = 'ip link set lo up && echo 0 > /proc/sys/net/ipv4/tcp_max_tw_buckets && exec "$@"'
+        os.execvp("unshare", ["unshare", "--net", "sh", "-c", script, "sh", *sys.orig_argv])
 
 
 def main():

@@ -2,6 +2,7 @@
 
 import selectors
 import socket
+import time
 
 from tests.milter_client import greeting, negotiation, packet, replies, transaction
 
@@ -42,22 +43,27 @@ def sessions(port, mail, per_connection):
     return planned
 
 
-def play(port, planned, clients):
-    """Returns how many messages the milter marked as spam."""
-    waiting, selector, flagged = iter(planned), selectors.DefaultSelector(), 0
+def play(port, planned, clients, gap=0.0, times=None):
+    """Returns how many messages the milter marked as spam.
 
-    def connect():
-        if writes := next(waiting, None):
-            client = socket.create_connection(("127.0.0.1", port))
-            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            client.sendall(writes[0])
-            selector.register(client, selectors.EVENT_READ, (iter(writes[1:]), bytearray()))
-
-    for _ in range(clients):
-        connect()
-    while selector.get_map():
-        for key, _ in selector.select():
-            client, (writes, heard) = key.fileobj, key.data
+    A connection is due every `gap` seconds, up to `clients` at once. `times` gets the seconds from when
+    each was due until its end, so a stall counts in full.
+    """
+    # epoll would round each wait up to a millisecond.
+    selector, flagged, started, made = selectors.SelectSelector(), 0, time.perf_counter(), 0
+    while made < len(planned) or selector.get_map():
+        due, wait = started + made * gap, None
+        if made < len(planned) and len(selector.get_map()) < clients:
+            wait = max(0, due - time.perf_counter())
+            if wait == 0:
+                client, writes = socket.socket(), iter(planned[made])
+                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                client.connect(("127.0.0.1", port))
+                client.sendall(next(writes))
+                selector.register(client, selectors.EVENT_READ, (writes, bytearray(), due))
+                made += 1
+        for key, _ in selector.select(wait):
+            client, (writes, heard, due) = key.fileobj, key.data
             heard += (more := client.recv(65536))
             assert more, "the milter hung up"
             if heard[4:5] != b"O" and not heard.endswith((b"\0\0\0\1c", b"\0\0\0\1a")):
@@ -67,8 +73,9 @@ def play(port, planned, clients):
             heard.clear()
             if write := next(writes, None):
                 client.sendall(write)
-            else:
-                client.sendall(packet(b"Q"))
-                selector.unregister(client).fileobj.close()
-                connect()
+                continue
+            client.sendall(packet(b"Q"))
+            selector.unregister(client).fileobj.close()
+            if times is not None:
+                times.append(time.perf_counter() - due)
     return flagged

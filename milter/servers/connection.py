@@ -5,6 +5,8 @@ from typing import ClassVar, cast
 
 from milter.servers.service import Refused, Service, Session
 
+LARGE_READ = 128 * 1024
+
 
 class Connection(asyncio.Protocol):
     interface: ClassVar[str]
@@ -35,6 +37,12 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if self.session:
             self.session.close()
+
+    def take_turns(self, data: bytes) -> None:
+        """After a large read, let the other connections go first: uvloop would read up to 8 MB on end."""
+        if len(data) >= LARGE_READ and not self.transport.get_write_buffer_size():
+            self.transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self.transport.resume_reading)
 
     def pause_writing(self) -> None:
         """A client that does not read our replies must not make them pile up."""

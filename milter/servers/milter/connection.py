@@ -14,8 +14,6 @@ class MilterConnection(Connection):
 
     def start(self, session: Session) -> None:
         self._conversation = Conversation(session)
-        self._socket = self.transport.get_extra_info("socket")
-        self._delays_acks = self._socket.family != socket.AF_UNIX and hasattr(socket, "TCP_QUICKACK")
 
     def data_received(self, data: bytes) -> None:
         try:
@@ -26,9 +24,15 @@ class MilterConnection(Connection):
             return
         if replies:
             self.transport.write(replies)
-        elif self._delays_acks:
-            # With no reply to ride on, our ACK would wait 40 ms, and the mail server's next write with it.
-            with contextlib.suppress(OSError):
-                self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         if self._conversation.over:
             self.transport.close()
+        elif not replies:
+            self._acknowledge()
+            self.take_turns(data)
+
+    def _acknowledge(self) -> None:
+        """With no reply to ride on, our ACK would wait 40 ms, and the mail server's next write with it."""
+        connection = self.transport.get_extra_info("socket")
+        if connection.family != socket.AF_UNIX and hasattr(socket, "TCP_QUICKACK"):
+            with contextlib.suppress(OSError):
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)

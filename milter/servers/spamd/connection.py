@@ -30,6 +30,7 @@ class SpamdConnection(Connection):
             self._session.touch()
             self._session.busy = True
             self._read(self._reader, data)
+        self.take_turns(data)
 
     def eof_received(self) -> bool:
         if self._reader and self._session.busy:
