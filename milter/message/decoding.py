@@ -6,6 +6,7 @@ import re
 # Postfix cuts a line after 998 bytes, even in mid-word, and goes on after a space.
 _CUT_LINE = re.compile(rb"\n (?<=\n.{998}\n )")
 _SHORT_LINES = re.compile(rb"(?>.{0,997}\n)*.{0,997}\Z", re.DOTALL)  # takes a dozen lines at a step
+_BARE_CR = re.compile(rb"\r(?!\n)")
 _QUOTED_FROM = re.compile(rb"\n>+From ")
 _NOT_BASE64 = bytes(range(256)).translate(
     None, b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
@@ -21,7 +22,10 @@ _DEFAULT_LABELS = (b"us-ascii", b"iso-8859-1")
 def undo_delivery(lines: bytes | bytearray) -> bytes:
     """The one form that a message and its delivered or stored copies share, with a leading line end."""
     if b"\r" in lines:
-        lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b" ")
+        if _BARE_CR.search(lines):
+            lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b" ")
+        else:  # twice as fast, search included
+            lines = lines.replace(b"\r", b"")
     plain = b"\n" + lines.replace(b"\0", b"\x80")  # as Dovecot serves it
     if len(plain) > 1000 and not _SHORT_LINES.match(plain):
         plain = _CUT_LINE.sub(b"", plain)

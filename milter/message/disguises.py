@@ -44,7 +44,7 @@ def legible(text: str, limit: int, notes: list[bytes]) -> bytes:
 
 
 def _mostly_blank(text: str) -> bool:
-    """A quick test, which text in other scripts passes too, and harmlessly."""
+    """A quick test. It takes other scripts for blank too, which costs them only their line breaks."""
     return len(text.encode("ascii", "ignore").translate(None, _BLANKS)) * 3 < len(text)
 
 

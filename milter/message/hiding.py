@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple, cast
 
-from turbohtml import Document, Element
+from turbohtml import Document, Element, XPath
 
 # The HTML parts of a message share these.
 MAX_STYLESHEET = 20_000  # characters
@@ -37,6 +37,7 @@ _COMMENT_OR_AT_RULE = re.compile(r"/\*(?s:.*?)(?:\*/|$)|<!--|@[^{};]*+(?:\{(?:[^
 _SIMPLE_SELECTOR = re.compile(r"[A-Za-z]*[.#][A-Za-z_][\w-]*", re.ASCII)
 _SETS_SIZE = "[style*=font i],[size]"
 _SETS_COLOUR = "[style*=color i],[style*=background i],[color],[bgcolor],[background]"
+_STYLES, _COLOURS, _BACKGROUNDS = XPath("//@style"), XPath("//@color"), XPath("//@bgcolor")
 _WHITE, _CLEAR = "fff", "transparent"
 
 
@@ -62,11 +63,11 @@ def take_hidden(document: Document, pages: int) -> str:
     canvas = "" if "background" in sheet else _WHITE  # a stylesheet's background may be behind any text
 
     # A newsletter repeats a few values many times, and most mail has no suspect among them.
-    styles = {value: _style(value) for value in _values(document, "//@style", pages)}
-    backgrounds = {canvas, _CLEAR, *map(_shade, _values(document, "//@bgcolor", pages))}
+    styles = {value: _style(value) for value in _values(document, _STYLES, pages)}
+    backgrounds = {canvas, _CLEAR, *map(_shade, _values(document, _BACKGROUNDS, pages))}
     backgrounds = backgrounds.union([style.background for style in styles.values()]) - {""}
     suspects = {v: s for v, s in styles.items() if s.gone or s.tiny or s.colour in backgrounds}
-    colours = {v: shade for v in _values(document, "//@color", pages) if (shade := _shade(v)) in backgrounds}
+    colours = {v: shade for v in _values(document, _COLOURS, pages) if (shade := _shade(v)) in backgrounds}
     selector = "[hidden]" + ",[style]" * bool(suspects) + ",[color]" * bool(colours)
 
     hidden, searches = [], MAX_BACKGROUND_SEARCHES // pages
@@ -88,8 +89,8 @@ def take_hidden(document: Document, pages: int) -> str:
     return " ".join(reversed(hidden))
 
 
-def _values(document: Document, path: str, pages: int) -> list[str]:
-    distinct = islice(dict.fromkeys(cast(list[str], document.xpath(path))), MAX_VALUES // pages)
+def _values(document: Document, path: XPath, pages: int) -> list[str]:
+    distinct = islice(dict.fromkeys(cast(list[str], path(document))), MAX_VALUES // pages)
     return [value for value in distinct if len(value) <= MAX_VALUE]
 
 

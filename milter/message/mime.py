@@ -25,15 +25,17 @@ Fields = list[tuple[bytes, bytes]]  # name as written, value still folded
 
 # What a flood of other headers must not push out of sight.
 _ESSENTIAL = (b"content-type", b"content-transfer-encoding", b"from", b"subject")
-# What may stand before the headers of a saved message. Our own may, if blank lines did.
+# What may stand before the headers of a saved message.
 _LEAD_IN = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:[ \t\r]*+\n|>?From (?![ \t]*+:).*+\n|(?i:x-spam)(?:-[\w-]*+)?:.*+\n"
-    rb"|(?:[ \t].*+\n){1,20}(?=[!-9;-~]++:|\r?\n[!-9;-~]++:)){0,100}"
+    rb"(?:\xef\xbb\xbf)?(?:[ \t\r]*+\n"  # a byte-order mark, blank lines
+    rb"|>?From (?![ \t]*+:).*+\n"  # an mbox's separator
+    rb"|(?:X-Spam-\w++:.*+\n){1,9}(?=\r?\n)"  # our own headers, put above those blank lines
+    rb"|(?:[ \t].*+\n)+(?=[!-9;-~]++:)){0,100}"  # the end of a folded header whose start is lost
 )
 # The first line that is neither a header nor its continuation starts the body, as in Postfix.
 _HEADER_BLOCK = re.compile(rb"(?:(?!--)[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*)*")
 _FIELD = re.compile(rb"\n([!-9;-~]{1,60}+)[!-9;-~]*+[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*)")
-_C = frozenset(b"Cc")
+_C = frozenset(b"Cc")  # as in Content-Type
 _BLANK_LINE = re.compile(rb"\r?\n")
 _DASH_LINE = re.compile(rb"\n--(.{0,200})")
 _TOKEN = re.compile(rb"\s*+(?:\([^)]*+\)\s*+)?\"?([\w.+/-]{0,80})")

@@ -26,10 +26,11 @@ def test_what_postfix_and_dovecot_change_leaves_identity_and_extract_alone(scrat
         multipart(page("<p>Grüße " * 300), part(b"\xff\xfe", "image/gif"), headers=HEAD.format("eight bits")),
     ]
     with Dovecot() as dovecot, Postfix(scratch, None, dovecot.lmtp_port, main_cf=CHANGES + more) as postfix:
+        assert dovecot.messages(USER) == []  # and the mailbox exists before three deliveries race for it
         for raw in sent:
             postfix.send(crlf(raw), mail_options=["BODY=8BITMIME"])
-        wait_until(lambda: len(dovecot.messages(USER, "INBOX")) == len(sent))
-        served = dovecot.messages(USER, "INBOX")
+        wait_until(lambda: postfix.log().count("status=sent") == len(sent))
+        served = dovecot.messages(USER)
     assert all(b"Message-Id" in raw and b"Bcc" not in raw for raw in served)
     assert any(b"quoted-printable" in raw for raw in served) == bool(more)
     assert set(map(read, served)) == set(map(read, sent))

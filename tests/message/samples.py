@@ -63,5 +63,6 @@ COPIES = {
     "byte-order mark": lambda raw: b"\xef\xbb\xbf" + raw,
     "blank lines": lambda raw: b"\n \n" + raw + b"\n\n",
     "blank lines, then tagged": lambda raw: tag(b"\n" + raw, OURS),
+    "seen by SpamAssassin": lambda raw: b"X-Spam-Report: a\n" + b"\t* 0.1 RULE\n" * 40 + raw,
     "bytearray": bytearray,
 }
