@@ -51,6 +51,7 @@ bayes_auto_learn 0
 bayes_auto_expire 0
 bayes_min_spam_num 1
 bayes_min_ham_num 1
+add_header spam Flag _YESNOCAPS_
 report_safe 0
 dns_available no
 """
@@ -108,7 +109,7 @@ def spamassassin(folder, training):
     for label in ("spam", "ham"):
         paths = [path for known, path in training if known == label]
         learn = [need("sa-learn", "spamassassin"), *options, f"--prefspath={folder}/prefs", f"--{label}"]
-        subprocess.run([*learn, *paths], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([*learn, *paths], check=True, capture_output=True)
     options += ["--nouser-config", "--username=nobody", "--syslog=null", f"--listen=127.0.0.1:{port}"]
     options += ["--max-children=1", "--max-conn-per-child=1000000"]
     with _running([need("spamd", "spamd", root=True), *options], port) as pid:

@@ -10,6 +10,7 @@ import ipaddress
 import logging
 import time
 from collections.abc import Callable
+from typing import Any
 
 from milter.config import Settings, Sources
 from milter.errors import printable
@@ -48,6 +49,7 @@ class Service:
         self.tally = tally or Tally()
         self.sessions: set[Session] = set()
         self.draining = False
+        self.shared: dict[str, Any] = {}  # what a listener's connections have in common, by its name
         self.one_trainer = asyncio.Lock()  # held around a subprocess that learns, which is large
 
     def open(
