@@ -8,6 +8,7 @@ import pytest
 
 from tests.integration.daemon import Daemon
 from tests.integration.postfix import Postfix
+from tests.milter_client import MilterClient
 from tests.next_hop import NextHop
 from tests.programs import free_port, need, wait_until
 from tests.tagged import FORGED, HAM, SPAM, spam_headers, verdict_of
@@ -77,6 +78,19 @@ def test_spam_is_rejected_on_request_and_all_mail_is_deferred_while_we_are_down(
     site.daemon.stop()
     with pytest.raises(smtplib.SMTPSenderRefused, match="451"):
         site.deliver(HAM)
+
+
+def test_a_stop_waits_for_a_sender_who_has_begun_the_message(site):
+    with site.postfix.client() as client, MilterClient(site.postfix.filter_port) as idle:
+        client.ehlo()
+        client.mail("bob@example.org")
+        client.rcpt("alice@example.test")
+        assert client.docmd("DATA")[0] == 354
+        site.daemon.process.terminate()
+        assert idle.recv(1) == b""
+        client.send(SPAM + b".\r\n")
+        assert client.getreply()[0] == 250
+    assert verdict_of(wait_until(lambda: site.mailbox.deliveries)[0].content) == "spam"
 
 
 MILTERTEST = """
