@@ -18,9 +18,11 @@ _BLANK = b" \t\r\n\x0b\x0c\x00\x80"  # Dovecot serves NUL as 0x80
 
 
 def identity(raw: bytes | bytearray, structure: Structure, contents: Contents, subject_tag: str) -> bytes:
-    """Sixteen bytes. Date is left out, as Postfix may supply it."""
+    """Sixteen bytes."""
     first = {name.lower(): value for name, value in reversed(structure.fields)}
+    date = first.get(b"date", b"").rstrip()
     pieces = [
+        b"" if date.endswith(b")") else date,  # one that Postfix supplies ends in the zone's name
         first.get(b"from", b""),
         first.get(b"to", b""),
         senders_id(first.get(b"message-id", b"")),
