@@ -31,7 +31,8 @@ def test_a_copy_converted_to_seven_bits_is_the_same_message():
 
 
 def test_the_headers_that_postfix_supplies_to_local_mail_change_nothing():
-    added = b"Message-Id: <20270104100000.4F1A2B3C4D@mx.example.org>\nDate: Mon,  4 Jan 2027 10:00:00 +0000 (UTC)\n"
+    added = b"Message-Id: <20270104100000.4F1A2B3C4D@mx.example.org>\n"
+    added += b"Date: Mon,  4 Jan 2027 10:00:00 +0000 (UTC)\n"
     assert read(b"Subject: a\n" + added + b"\ntext\n") == read(b"Subject: a\n\ntext\n")
 
 
