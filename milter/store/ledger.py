@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from milter.errors import printable
 from milter.store.database import Database
-from milter.store.labels import ADMIN, FIRMNESS, Event, Kind, Label, Scope, shared_teaching, standing
+from milter.store.labels import ADMIN, FIRMNESS, Event, Kind, Label, Scope, standing
 from milter.store.schema import events, messages, runs, state
 
 CHUNK = 500  # identities in one query
@@ -166,12 +166,3 @@ def extracts(connection: sa.Connection, identities: Iterable[bytes]) -> Iterator
     for chunk in chunks(identities):
         found = dict(connection.execute(query.where(messages.c.identity.in_(chunk))).all())
         yield [found[identity] for identity in chunk]
-
-
-def labelled(database: Database) -> Iterator[tuple[bytes, Label]]:
-    """The packed extract and label of each message in the shared model, from the oldest."""
-    with database.reading() as connection:
-        known = histories(connection)
-        labels = {i: taught.label for i in by_arrival(connection) if (taught := shared_teaching(known[i]))}
-        packed = (extract for chunk in extracts(connection, labels) for extract in chunk)
-        yield from zip(packed, labels.values(), strict=True)
