@@ -5,16 +5,18 @@ the model is computed from it.
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
 from milter.errors import printable
 from milter.store.database import Database
 from milter.store.labels import ADMIN, FIRMNESS, Event, Kind, Label, Scope, standing
+from milter.store.rows import insert_rows
 from milter.store.schema import events, messages, runs, state
 
 CHUNK = 500  # identities in one query
+_CHUNK: sa.BindParameter[bytes] = sa.bindparam("chunk", expanding=True)
 
 Outcome = Literal["learnt", "relabelled", "unchanged", "forgotten", "unknown"]
 Histories = dict[bytes, list[Event]]
@@ -56,22 +58,17 @@ class Run:
                 if not is_news:
                     continue
                 if not history:
-                    new_messages.append(
-                        {"identity": act.identity, "received": act.received, "extract": act.extract}
-                    )
+                    new_messages.append((act.identity, act.received, act.extract))
                 scope: Scope = "shared" if self._force or act.user == ADMIN or not act.label else "new"
                 correction = act.correction or outcome == "relabelled"
                 event = Event(next_id, act.identity, act.user, act.label, act.kind, correction, scope)
                 next_id += 1
                 history.append(event)
-                new_events.append({**event._asdict(), "source": printable(act.source)})
+                new_events.append((*event, printable(act.source)))
             if new_events and not self._dry_run:
-                if new_messages:
-                    connection.execute(messages.insert(), new_messages)
-                insert = events.insert().values(
-                    run=self._begin(connection), revision=next_revision(connection)
-                )
-                connection.execute(insert, new_events)
+                run_and_revision = (self._begin(connection), next_revision(connection))
+                insert_rows(connection, messages, new_messages)
+                insert_rows(connection, events, [event + run_and_revision for event in new_events])
         return outcomes
 
     def release(self, user: str) -> None:
@@ -138,12 +135,14 @@ def chunks(items: Iterable[bytes]) -> Iterator[list[bytes]]:
 def histories(connection: sa.Connection, identities: Collection[bytes] | None = None) -> Histories:
     """The events of these messages, or of all, from the oldest."""
     query = sa.select(*events.c[Event._fields]).order_by(events.c.id)
-    queries = (
-        [query] if identities is None else (query.where(events.c.identity.in_(c)) for c in chunks(identities))
-    )
+    if identities is None:
+        results: Iterable[sa.Result[Any]] = [connection.execute(query)]
+    else:
+        query = query.where(events.c.identity.in_(_CHUNK))
+        results = (connection.execute(query, {"chunk": chunk}) for chunk in chunks(identities))
     found = defaultdict(list)
-    for part in queries:
-        for row in connection.execute(part).all():
+    for result in results:
+        for row in result.all():
             event = Event._make(row)
             found[event.identity].append(event)
     return dict(found)
@@ -162,7 +161,7 @@ def by_arrival(connection: sa.Connection) -> list[bytes]:
 
 def extracts(connection: sa.Connection, identities: Iterable[bytes]) -> Iterator[list[bytes]]:
     """The packed extracts of these messages, in their order, a chunk at a time."""
-    query = sa.select(messages.c.identity, messages.c.extract)
+    query = sa.select(messages.c.identity, messages.c.extract).where(messages.c.identity.in_(_CHUNK))
     for chunk in chunks(identities):
-        found = dict(connection.execute(query.where(messages.c.identity.in_(chunk))).all())
+        found = dict(connection.execute(query, {"chunk": chunk}).all())
         yield [found[identity] for identity in chunk]

@@ -31,7 +31,7 @@ runs = Table(
     Column("started", Double, nullable=False),
 )
 
-# `labels.Event` explains the columns.
+# The first columns are the fields of `labels.Event`.
 events = Table(
     "events",
     metadata,
@@ -42,8 +42,8 @@ events = Table(
     Column("kind", Text, nullable=False),
     Column("correction", Boolean, nullable=False),
     Column("scope", Text, nullable=False),
-    Column("run", BigInteger, nullable=False),
     Column("source", Text, nullable=False),
+    Column("run", BigInteger, nullable=False),
     Column("revision", BigInteger, nullable=False, index=True),  # of its last change
 )
 

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, Table
 
+from milter.store.rows import insert_rows
 from milter.store.schema import metadata
 
 if TYPE_CHECKING:
@@ -170,14 +171,4 @@ class Sightings:
         )
 
     def _replace(self, connection: sa.Connection, table: Table, rows: Collection[tuple[Any, ...]]) -> None:
-        """An upsert as both SQLite and PostgreSQL spell it; rows go to the driver as they are, for speed."""
-        if not rows:
-            return
-        slot = "?" if connection.dialect.paramstyle == "qmark" else "%s"
-        keys = ", ".join(column.name for column in table.primary_key)
-        changes = ", ".join(f"{c.name} = excluded.{c.name}" for c in table.c if not c.primary_key)
-        connection.exec_driver_sql(
-            f"INSERT INTO {table.name} VALUES ({', '.join([slot] * len(table.c))})"
-            f" ON CONFLICT ({keys}) DO UPDATE SET {changes}",
-            [(self._mailbox, *row) for row in rows],
-        )
+        insert_rows(connection, table, [(self._mailbox, *row) for row in rows], replace=True)
