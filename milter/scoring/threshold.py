@@ -70,7 +70,7 @@ def scale_for(calibration: Calibration, budget: float) -> Scale:
     within, ham = _STEP * sum(lost > budget for lost in calibration.ham_lost), calibration.ham_results
     # Clean results prove little until there are enough for the budget to have allowed a loss or two.
     least = max(math.log10(0.01 / budget), 0) + 3 / (1 + ham * budget)
-    return Scale(max(within, least) + 10 / (ham + 3))  # and with tens of results, the line itself is unsure
+    return Scale(max(within, least) + 5 / math.sqrt(ham + 1))  # the estimate's own error
 
 
 def _robust_line(
