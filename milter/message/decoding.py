@@ -56,8 +56,9 @@ def to_text(data: bytes, label: bytes = b"") -> str:
     from turbohtml.detect import detect  # slow to import, and plain mail does without
 
     # The detector takes a label in the form of a <meta> tag, so the mail's own tags are kept from it.
+    # In ISO-2022-JP "<" is half of a character, so what replaces it has to be one too.
     hint = b"<meta charset=%b>" % label if label else b""
-    return data.decode(detect(hint + _sample(data).replace(b"<", b" ")).codec or "ascii")
+    return data.decode(detect(hint + _sample(data).replace(b"<", b"=")).codec or "ascii")
 
 
 def _sample(data: bytes) -> bytes:

@@ -22,6 +22,7 @@ JAPANESE = "お世話になっております。来週の会議の資料をお�
         (RUSSIAN, "cp1251", "koi8-r"),
         (JAPANESE, "shift_jis", "shift_jis"),
         (JAPANESE, "iso-2022-jp", "iso-2022-jp"),
+        ("株式会社の担当者です", "iso-2022-jp", "iso-2022-jp"),  # some of these are written with "<"
         ("Grüße aus Köln für alle", "latin-1", "iso-8859-1"),
     ],
 )
