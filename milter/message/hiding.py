@@ -54,7 +54,7 @@ _PLAIN = _Style(False, False, "", "")
 def take_hidden(document: Document, pages: int) -> str:
     """Remove all that is not shown from the document, and return the text among it."""
     sheet = ""
-    for element in list(document.iter_elements(("style", "script", "title"))):
+    for element in list(document.iter_elements(("style", "script", "title", "template"))):
         text = element.extract().text
         if element.tag == "style":
             sheet += text

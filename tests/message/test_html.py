@@ -13,7 +13,7 @@ from tests.message.samples import multipart, page, part
             "one two three four five six",
         ),
         ("&#86;&#x69;agra&nbsp;&amp; caf&eacute;", "Viagra & café"),
-        ("<title>no</title><style>p {}</style><script>no</script>yes", "yes"),
+        ("<title>no</title><style>p {}</style><script>no</script><template>no</template>yes", "yes"),
         ('<a title="a > b">yes</a> 1 < 2', "yes 1 < 2"),
         ("Vi<span style='display:none'>xx</span>agra", "Viagra"),
         ("<div>" * 3000 + "deep", "deep"),
