@@ -4,8 +4,6 @@ Each client has a connection to the next hop to itself, from its greeting on. Co
 pipelines are pipelined onwards. When the next hop fails, the rest of the transaction gets 451.
 """
 
-from weakref import WeakKeyDictionary
-
 from aiosmtpd.smtp import syntax
 
 from milter.config import ProxySettings
@@ -18,14 +16,13 @@ from milter.servers.service import Refused, Service, TooLarge
 
 MAX_RECIPIENTS = 1000  # Postfix's default; the client sends the rest in another transaction
 VERBS = ("XFORWARD", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "VRFY", "HELP", "QUIT")
-_SHARED: WeakKeyDictionary[Service, dict[str, Spares]] = WeakKeyDictionary()
 OK = b"250 2.0.0 Ok"
 
 
 class Proxy(Connection):
     def __init__(self, service: Service) -> None:
         super().__init__(service)
-        self._spares = _SHARED.setdefault(service, {}).setdefault(self.interface, Spares())
+        self._spares: Spares = service.shared.setdefault(self.interface, Spares())
         self._hop: NextHop | None = None
         self._name = ""
         self._forwarded: dict[str, str] = {}
