@@ -14,7 +14,7 @@ Kind = Literal["spam", "ham", "unsure", "untrained", "unscored"]
 @dataclass(frozen=True, slots=True)
 class Verdict:
     kind: Kind
-    score: float  # calibrated log-odds, shifted so that the threshold is at THRESHOLD
+    score: float  # points: a straight line in the calibrated log-odds, with the threshold at THRESHOLD
     probability: float
 
     @property

@@ -5,7 +5,6 @@ The decision is written into the ledger, so a rebuild comes to the same model.
 
 from collections import Counter
 from collections.abc import Callable
-from itertools import islice
 from math import sqrt
 from typing import NamedTuple
 
@@ -21,6 +20,8 @@ from milter.store.schema import events
 from milter.training.examples import stored_features
 
 CONFIDENT = 0.99  # the probability from which one user alone does not overturn the shared verdict
+UNSURPRISING = 0.001  # the doubt below which a label teaches nothing new
+LATEST = 20  # of a user's labels, by which they are judged
 MIN_BATCH = 20  # labels; fewer cannot be told from corrections
 MIN_REFERENCE, MAX_REFERENCE = 30, 900  # recent messages of each class to try a batch on
 SUSPECT_SHARE = 0.25  # of a batch's labels contradicted, from which its effect is measured
@@ -73,7 +74,7 @@ def vet(
                 if len(everyone if event.kind == "told" else everyone - {ADMIN}) > 1 and not held
             ]
             model = current_model() if contestable else None
-            personal = _contradictions(connection, model, contestable) if model and model.ready else []
+            personal = _personal(connection, model, contestable) if model and model.ready else []
         scope: Scope = "held" if held else "shared"
         with database.writing() as connection:
             for chunk in ledger.chunks(personal):
@@ -83,13 +84,23 @@ def vet(
     return held_back
 
 
-def _contradictions(connection: sa.Connection, model: Model, offered: list[Event]) -> list[bytes]:
+def _personal(connection: sa.Connection, model: Model, offered: list[Event]) -> list[bytes]:
+    """The labels that contradict a confident verdict; if most of the user's latest do, any in doubt.
+
+    Otherwise the few doubtful messages in a stream of wrong labels would be learnt, and move the threshold.
+    """
     found = stored_features(connection, (event.identity for event in offered))
-    return [
-        event.identity
+    doubts = [
+        abs(model.verdict(message).probability - (event.label == "spam"))
         for event, message in zip(offered, found, strict=True)
-        if abs(model.verdict(message).probability - (event.label == "spam")) >= CONFIDENT
     ]
+    earlier = sa.select(events.c.scope == "personal").where(
+        events.c.user == offered[0].user, events.c.scope.in_(("shared", "personal"))
+    )
+    latest = [doubt >= CONFIDENT for doubt in doubts]
+    latest += connection.scalars(earlier.order_by(events.c.id.desc()).limit(max(LATEST - len(latest), 0)))
+    limit = UNSURPRISING if sum(latest) > max(len(latest) // 2, LATEST // 4) else CONFIDENT
+    return [event.identity for event, doubt in zip(offered, doubts, strict=True) if doubt >= limit]
 
 
 def _try_batch(
@@ -103,9 +114,10 @@ def _try_batch(
     test = {identity: trusted[identity] for identity in recent[::3]}
     base = {identity: trusted[identity] for identity in recent if identity not in test}
     # The batch has the weight in the small model that it would have in the real one, but is never
-    # so small a sample that it says nothing. Identities are digests, so the first are a fair sample.
+    # so small a sample that it says nothing. It is spread over the order of learning, as the batch is.
     size = min(max(len(batch) * len(recent) // len(trusted), len(base) // 4), 2 * MAX_REFERENCE)
-    sample = {identity: batch[identity] for identity in islice(sorted(batch.keys() - test.keys()), size)}
+    untested = sorted(batch.keys() - test.keys())
+    sample = {identity: batch[identity] for identity in untested[:: max(len(untested) // size, 1)]}
     without = _trained(connection, settings, base)
     contradicted = _mistakes(connection, without, sample) / max(len(sample), 1)
     if contradicted < SUSPECT_SHARE:
