@@ -45,7 +45,7 @@ def load(index):
 
 def replay(mail, settings):
     """1-ROCA%, spam missed at 0.1% of ham lost, ham lost, spam missed, and calibration error in %."""
-    verdicts = list(score_then_learn(Model(settings), ((each.features, each.spam, False) for each in mail)))
+    verdicts = list(score_then_learn(Model(settings), ((each.features, each.spam, "meant") for each in mail)))
     spam, flagged = np.array([each.spam for each in mail]), np.array([each.is_spam for each in verdicts])
     scores = [each.score for each in verdicts]
     lost, caught, _ = roc_curve(spam, scores)
@@ -58,9 +58,9 @@ def replay(mail, settings):
     )
 
 
-def rebuilt(mail, settings):
+def rebuilt(mail, settings, basis="meant"):
     model, mail = Model(settings), sorted(mail, key=lambda each: each.identity)
-    examples = ((each.features, each.spam, False) for each in mail)
+    examples = ((each.features, each.spam, basis) for each in mail)
     return model, train(model, examples, lambda positions: (mail[at].features for at in positions))
 
 
@@ -90,11 +90,10 @@ def scenarios(mail, rng):
     yield "200 spam, up to 3,000 ham", *split(mail, rng, 200, 3000)
     chosen, rest = split(mail, rng, 2 / 3, 2 / 3)
     yield "two thirds", chosen, rest
-    yield (
-        "two thirds, 1% mislabelled",
-        [m._replace(spam=m.spam ^ (rng.random() < 0.01)) for m in chosen],
-        rest,
-    )
+    yield "two thirds, from IMAP", chosen, rest
+    noisy = [each._replace(spam=each.spam ^ (rng.random() < 0.01)) for each in chosen]
+    yield "two thirds, 1% mislabelled", noisy, rest
+    yield "two thirds, 1% mislabelled, from IMAP", noisy, rest
     skewed = [dated(each, 2027 if each.spam else rng.randint(2015, 2022)) for each in chosen]
     yield "two thirds, old ham and new spam", skewed, [dated(each, 2027) for each in rest]
 
@@ -155,7 +154,7 @@ def main(arguments=None):
         row(index, f"{roca:.4f}", f"{shuffled:.4f}", f"{missed_at:.1f}%", lost, missed, f"{error:.2f}%")
         for rng in () if options.replay_only else rngs:
             for name, chosen, rest in scenarios(mail, rng):
-                model, _ = rebuilt(chosen, settings)
+                model, _ = rebuilt(chosen, settings, "found" if "IMAP" in name else "meant")
                 for each in rest:
                     flagged[name, each.spam][index].append(model.verdict(each.features).is_spam)
             for name, right in corrections(mail, settings, rng):

@@ -94,12 +94,11 @@ def beside_bogofilter(work, indexes, count, rounds):
         us, them = best(rounds, *pair)
         print(
             f"{name} {count:,} messages: nbmilter {us.wall:.2f} s ({us.cpu:.2f} s of CPU), bogofilter"
-            f" {them.wall:.2f} s ({them.cpu:.2f} s); {them.wall / us.wall:.2f}x by wall, {them.cpu / us.cpu:.2f}x by CPU"
+            f" {them.wall:.2f} s ({them.cpu:.2f} s);"
+            f" {them.wall / us.wall:.2f}x by wall, {them.cpu / us.cpu:.2f}x by CPU"
         )
     us, them = start_up(ours, min(folders[0].iterdir()))
-    print(
-        f"filter: {us.wall * 1000:.0f} ms, imports {them.wall * 1000:.0f} ms; takes {us.wall / them.wall:.2f}x as long"
-    )
+    print(f"filter: {us.wall * 1000:.0f} ms, imports {them.wall * 1000:.0f} ms; {us.wall / them.wall:.2f}x")
 
 
 def growth(work, indexes, rounds):
@@ -110,8 +109,8 @@ def growth(work, indexes, rounds):
         commands = ([*command, "rebuild"], [*command, "check", *probe])
         rebuild, check = best(rounds, *(lambda each=each: cost(each) for each in commands))
         print(
-            f"{count:,} learnt: rebuild {rebuild.wall:.2f} s, check of 10,000 {check.cpu:.2f} s of CPU, filter"
-            f" {start_up(home, min(probe[0].iterdir()))[0].wall * 1000:.0f} ms,"
+            f"{count:,} learnt: rebuild {rebuild.wall:.2f} s, check of 10,000 {check.cpu:.2f} s of CPU,"
+            f" filter {start_up(home, min(probe[0].iterdir()))[0].wall * 1000:.0f} ms,"
             f" database {(home / 'nbmilter.db').stat().st_size / 1e6:.0f} MB"
         )
 

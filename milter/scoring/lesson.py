@@ -1,8 +1,12 @@
 """What learning one message did, kept so that it can be taken back and calibrated on."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
+
+# How far a label is trusted. Only our own verdict, which cannot test the model; where the message
+# happened to lie, as a few in every mailbox lie wrongly; or what a person said, which must hold.
+Basis = Literal["assumed", "found", "meant"]
 
 
 class Lesson(NamedTuple):

@@ -15,7 +15,7 @@ from milter.config import ModelSettings
 from milter.message.extract import Extract
 from milter.message.features import BITS, FEATURE_VERSION, FIELDS, Features, features
 from milter.scoring import threshold
-from milter.scoring.lesson import Lesson
+from milter.scoring.lesson import Basis, Lesson
 from milter.scoring.personal import Personal
 from milter.scoring.verdict import THRESHOLD, Kind, Verdict
 from nbcore.calibration import Platt
@@ -106,15 +106,14 @@ class Model:
     def is_firm(self, score: float, spam: bool) -> bool:
         return self.points(score) >= FIRM_SPAM if spam else self.points(score) <= FIRM_HAM
 
-    def learn(self, message: Features, spam: bool, assumed: bool = False) -> Lesson:
-        """An `assumed` label is only our own verdict, so it neither tests the model nor is insisted on."""
+    def learn(self, message: Features, spam: bool, basis: Basis = "meant") -> Lesson:
         scores = self.shared.scores(message.slots)
         weights, score = self.shared.weights(scores, spam), sum(scores) / len(scores)
         if any(weights):
             self.shared.add(message.slots, spam, weights)
         self._messages[spam] += 1
-        lesson = Lesson(spam, None if assumed else score, tuple(weights))
-        return lesson if assumed or self.is_firm(score, spam) else self.insist(message, lesson)
+        lesson = Lesson(spam, None if basis == "assumed" else score, tuple(weights))
+        return lesson if basis != "meant" or self.is_firm(score, spam) else self.insist(message, lesson)
 
     def insist(self, message: Features, lesson: Lesson) -> Lesson:
         """Count a learnt message again until it is firmly right. The result replaces its lesson."""

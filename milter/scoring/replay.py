@@ -3,25 +3,25 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from milter.message.features import Features
-from milter.scoring.lesson import Lesson
+from milter.scoring.lesson import Basis, Lesson
 from milter.scoring.model import Model
 from milter.scoring.verdict import Verdict
 
-Example = tuple[Features, bool, bool]  # features, spam, assumed
+Example = tuple[Features, bool, Basis]  # the bool: whether it is spam
 
 
 def train(
     model: Model, examples: Iterable[Example], refetch: Callable[[list[int]], Iterable[Features]]
 ) -> list[Lesson]:
     """Learn and calibrate. `refetch` gives the features of the examples at some positions again."""
-    lessons = [model.learn(*example) for example in examples]
+    lessons, meant = [], []
+    for position, (message, spam, basis) in enumerate(examples):
+        lessons.append(model.learn(message, spam, basis))
+        if basis == "meant":
+            meant.append(position)
     model.calibrate(lessons)
     # The threshold is known only now, and later messages may have undone what a hard one taught.
-    hard = [
-        position
-        for position, lesson in enumerate(lessons)
-        if lesson.score is not None and not model.is_firm(lesson.score, lesson.spam)
-    ]
+    hard = [at for at in meant if model.ready and not model.is_firm(lessons[at].score or 0, lessons[at].spam)]
     for position, message in zip(hard, refetch(hard), strict=True):
         lessons[position] = model.insist(message, lessons[position])
     return lessons

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Literal, NamedTuple
 
+from milter.scoring.lesson import Basis
+
 ADMIN = ""  # the user of what is learnt or forgotten without `--user`
 
 Label = Literal["spam", "ham"]
@@ -23,7 +25,7 @@ class Event(NamedTuple):
     user: str
     label: Label | None
     kind: Kind
-    correction: bool  # it contradicts the filter or an earlier label, so pruning spares the message
+    correction: bool  # it contradicts the filter or an earlier label, so it is insisted on and kept longer
     scope: Scope
 
     @property
@@ -35,7 +37,7 @@ class Teaching(NamedTuple):
     """What the model is to learn from a message."""
 
     label: Label
-    assumed: bool = False
+    basis: Basis = "meant"
 
 
 def standing(events: Iterable[Event]) -> dict[str, Event]:
@@ -64,11 +66,11 @@ def shared_teaching(events: Sequence[Event]) -> Teaching | None:
     votes = [current[ADMIN]] if ADMIN in current else [event for event in current.values() if event.label]
     if not votes or not (label := votes[0].label):
         return None
-    if len(votes) == 1:
-        return Teaching(label, votes[0].kind == "assumed") if votes[0].scope == "shared" else None
-    if any(vote.label != label for vote in votes):
+    if any(vote.label != label for vote in votes) or (len(votes) == 1 and votes[0].scope != "shared"):
         return None
-    return Teaching(label, all(vote.kind == "assumed" for vote in votes))
+    if any(vote.is_deliberate or vote.correction for vote in votes):
+        return Teaching(label)
+    return Teaching(label, "found" if any(vote.kind == "found" for vote in votes) else "assumed")
 
 
 def personal_events(events: Sequence[Event]) -> list[Event]:

@@ -60,7 +60,7 @@ class Run:
                 if not history:
                     new_messages.append((act.identity, act.received, act.extract))
                 scope: Scope = "shared" if self._force or act.user == ADMIN or not act.label else "new"
-                correction = act.correction or outcome == "relabelled"
+                correction = act.correction or (outcome, act.kind) == ("relabelled", "told")
                 event = Event(next_id, act.identity, act.user, act.label, act.kind, correction, scope)
                 next_id += 1
                 history.append(event)

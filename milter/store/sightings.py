@@ -62,8 +62,12 @@ class Judged(NamedTuple):
 
 def _table(name: str, keys: int, **columns: type[sa.types.TypeEngine[Any]]) -> Table:
     """A table whose primary key is the mailbox and the first `keys` columns."""
-    listed = enumerate({"mailbox": BigInteger, **columns}.items())
-    made = (Column(name, kind, primary_key=n <= keys, autoincrement=False) for n, (name, kind) in listed)
+    columns = {"mailbox": BigInteger, **columns}
+    key = list(columns)[: 1 + keys]
+    made = (
+        Column[Any](each, kind, primary_key=each in key, autoincrement=False)
+        for each, kind in columns.items()
+    )
     return Table(name, metadata, *made, sqlite_with_rowid=False)
 
 
@@ -105,7 +109,8 @@ def digest(*parts: object) -> int:
 def last_scan(database: Database) -> float | None:
     """When a mailbox was last scanned to the end."""
     with database.reading() as connection:
-        return connection.scalar(sa.select(sa.func.max(mailboxes.c.scanned)))
+        scanned: float | None = connection.scalar(sa.select(sa.func.max(mailboxes.c.scanned)))
+        return scanned
 
 
 class Sightings:

@@ -12,11 +12,10 @@ import sqlalchemy as sa
 
 from milter.config import Settings
 from milter.errors import NbmilterError
-from milter.message.features import Features
 from milter.progress import progress
 from milter.scoring.lesson import Lesson
 from milter.scoring.model import Model
-from milter.scoring.replay import train
+from milter.scoring.replay import Example, train
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.labels import ADMIN, Key, Teaching, teachings
@@ -95,11 +94,11 @@ class Trainer:
             shared = [(identity, teaching) for (identity, user), teaching in wanted.items() if user == ADMIN]
             with progress("Training", len(shared)) as advance:
 
-                def examples() -> Iterator[tuple[Features, bool, bool]]:
+                def examples() -> Iterator[Example]:
                     for found, (_, teaching) in zip(
                         stored_features(connection, (i for i, _ in shared)), shared, strict=True
                     ):
-                        yield found, teaching.label == "spam", teaching.assumed
+                        yield found, teaching.label == "spam", teaching.basis
                         advance(1)
 
                 learnt = train(
@@ -145,10 +144,8 @@ def _relearn(
 def _learn(connection: sa.Connection, model: Model, wanted: dict[Key, Teaching]) -> list[tuple[Key, Taught]]:
     lessons = []
     for key, found in zip(wanted, stored_features(connection, (key[0] for key in wanted)), strict=True):
-        (label, assumed), user = wanted[key], key[1]
+        (label, basis), user = wanted[key], key[1]
         spam = label == "spam"
-        lesson = (
-            model.learn(found, spam, assumed) if user == ADMIN else model.learn_personal(found, spam, user)
-        )
+        lesson = model.learn(found, spam, basis) if user == ADMIN else model.learn_personal(found, spam, user)
         lessons.append((key, (wanted[key], lesson.pack())))
     return lessons

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from milter.config import ModelSettings
 from milter.scoring.model import Model
-from milter.scoring.replay import train
+from milter.scoring.replay import Example, train
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.labels import ADMIN, Event, Label, Scope, shared_teaching
@@ -156,9 +156,9 @@ def _trusted(connection: sa.Connection, user: str, batch: Labels) -> Labels | No
 def _trained(connection: sa.Connection, settings: ModelSettings, labels: Labels) -> Model:
     model, order = Model(settings), sorted(labels)
     found = list(stored_features(connection, order))
-    examples = (
-        (message, labels[identity] == "spam", False) for identity, message in zip(order, found, strict=True)
-    )
+    examples: list[Example] = [
+        (each, labels[i] == "spam", "meant") for i, each in zip(order, found, strict=True)
+    ]
     train(model, examples, lambda places: (found[place] for place in places))
     return model
 

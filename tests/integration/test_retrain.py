@@ -14,8 +14,9 @@ from milter.training.imap import folders
 from tests.conftest import run_cli
 from tests.integration.dovecot import Dovecot
 from tests.integration.person import SEEN, Person, letter
-from tests.mail import demo_mail, demo_mbox
+from tests.mail import demo_mail
 from tests.programs import wait_until
+from tests.site import Site
 
 
 def test_it_learns_both_kinds_of_folder_says_what_it_skipped_and_changes_no_flag(person):
@@ -263,8 +264,13 @@ def test_random_moves_end_in_the_model_of_the_final_folders(person, tmp_path):
     assert {raw: person.label(raw) == "spam" for raw in places} == {
         raw: at == "Junk" for raw, at in places.items()
     }
-    check = ("check", "--json", demo_mbox("unseen-spam"))
-    assert person.run(*check).stdout == run_cli(tmp_path / "fresh.db", *check).stdout
+    # A move is insisted on and a find is not. Once the admin has confirmed them all, that too is the same.
+    ours, fresh = Site(person.database), Site(tmp_path / "fresh.db")
+    assert ours.counts() == fresh.counts()
+    for site in (ours, fresh):
+        site.learn("spam", [raw for raw, at in places.items() if at == "Junk"])
+        site.learn("ham", [raw for raw, at in places.items() if at != "Junk"])
+    assert ours.scores() == fresh.scores()
 
 
 @pytest.mark.parametrize("step", [(Run, "record"), (Sightings, "save"), (Sightings, "finish_scan")])

@@ -53,7 +53,7 @@ def judge():
     mail.sort(key=lambda pair: read(pair[0]).identity)
     found = features([extract(raw) for raw, _ in mail])
     model = Model(ModelSettings())
-    examples = [(each, spam, False) for each, (_, spam) in zip(found, mail, strict=True)]
+    examples = [(each, spam, "meant") for each, (_, spam) in zip(found, mail, strict=True)]
     train(model, examples, lambda places: [found[place] for place in places])
     return lambda raw: model.judge(extract(raw))
 

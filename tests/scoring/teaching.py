@@ -22,7 +22,7 @@ def rebuilt(spam, ham, **settings):
     """A model and its lessons, as a rebuild makes them."""
     labelled = [(raw, label) for raws, label in ((spam, True), (ham, False)) for raw in raws]
     labelled.sort(key=lambda each: read(each[0]).identity)
-    examples = [(features_of(raw), label, False) for raw, label in labelled]
+    examples = [(features_of(raw), label, "meant") for raw, label in labelled]
     model = Model(ModelSettings(**settings))
     return model, train(model, examples, lambda positions: [examples[at][0] for at in positions])
 

@@ -97,17 +97,20 @@ def test_corrections_outlast_a_rebuild():
     assert "spam" not in kinds(model, made_up("ham", 100, 1000))
 
 
-def test_an_assumed_label_is_neither_insisted_on_nor_calibrated_on():
+def test_only_a_meant_label_is_insisted_on_and_an_assumed_one_is_not_calibrated_on():
     [raw] = made_up("ham", 1)
     model, lessons = rebuilt(made_up("spam", 20), [raw] * 3 + made_up("ham", 20))
     for _ in range(3):
         model.insist(features_of(raw), model.learn(features_of(raw), True))
         model.learn(features_of(raw), False)
-    outlook, assumed = model.outlook(), model.learn(features_of(raw), True, assumed=True)
+    outlook, assumed = model.outlook(), model.learn(features_of(raw), True, "assumed")
     model.calibrate([*lessons, assumed])
     assert model.outlook() == outlook
     model.unlearn(features_of(raw), assumed)
-    assert sum(assumed.weights) < sum(model.learn(features_of(raw), True).weights)
+    found = model.learn(features_of(raw), True, "found")
+    model.unlearn(features_of(raw), found)
+    assert found.score is not None
+    assert sum(assumed.weights) == sum(found.weights) < sum(model.learn(features_of(raw), True).weights)
 
 
 @variants
@@ -160,7 +163,9 @@ def test_an_endless_stream_of_new_words_levels_off(monkeypatch):
 
 def test_a_replay_scores_each_message_before_it_is_learnt():
     mail = [
-        (features_of(raw), topic == "spam", False) for topic in ("spam", "ham") for raw in made_up(topic, 60)
+        (features_of(raw), topic == "spam", "meant")
+        for topic in ("spam", "ham")
+        for raw in made_up(topic, 60)
     ]
     random.Random(0).shuffle(mail)
     last = mail[-1][0], not mail[-1][1], False

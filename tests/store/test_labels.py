@@ -3,6 +3,7 @@ import pytest
 from milter.store.labels import ADMIN, Event, Teaching, teachings
 
 SPAM, HAM = Teaching("spam"), Teaching("ham")
+FOUND_SPAM, FOUND_HAM = Teaching("spam", "found"), Teaching("ham", "found")
 
 
 def history(*steps):
@@ -16,8 +17,11 @@ def history(*steps):
 
 CASES = {
     "the latest act decides": (["ann spam found shared", "ann ham moved shared"], {ADMIN: HAM}),
-    "an undone act leaves the one before": (["ann spam found shared", "ann ham moved undone"], {ADMIN: SPAM}),
-    "users who agree count once": (["ann spam found shared", "bob spam found shared"], {ADMIN: SPAM}),
+    "an undone act leaves the one before": (
+        ["ann spam found shared", "ann ham moved undone"],
+        {ADMIN: FOUND_SPAM},
+    ),
+    "users who agree count once": (["ann spam found shared", "bob spam found shared"], {ADMIN: FOUND_SPAM}),
     "users who disagree each get their own": (
         ["ann spam found shared", "bob ham found shared"],
         {"ann": SPAM, "bob": HAM},
@@ -41,14 +45,17 @@ CASES = {
         {ADMIN: HAM, "ann": SPAM},
     ),
     "what the admin forgot is not found again": (["admin none told shared", "ann spam found shared"], {}),
-    "a held mailbox changes nothing": (["ann ham found shared", "ann spam moved held"], {ADMIN: HAM}),
+    "a held mailbox changes nothing": (["ann ham found shared", "ann spam moved held"], {ADMIN: FOUND_HAM}),
     "a held batch given by hand is personal": (
         ["bob ham found shared", "ann spam told held"],
-        {ADMIN: HAM, "ann": SPAM},
+        {ADMIN: FOUND_HAM, "ann": SPAM},
     ),
     "what is not vetted yet does not count": (["ann spam found new"], {}),
-    "our own verdict is marked as assumed": (["ann spam assumed shared"], {ADMIN: Teaching("spam", True)}),
-    "until a person agrees": (["ann spam assumed shared", "bob spam found shared"], {ADMIN: SPAM}),
+    "our own verdict is marked as assumed": (
+        ["ann spam assumed shared"],
+        {ADMIN: Teaching("spam", "assumed")},
+    ),
+    "until a person agrees": (["ann spam assumed shared", "bob spam found shared"], {ADMIN: FOUND_SPAM}),
 }
 
 

@@ -85,7 +85,7 @@ def by_class(taught: dict[bytes, Teaching]) -> list[list[bytes]]:
 
 def _replay(batches: Iterable[list[_Message]], labels: list[Teaching], settings: Settings) -> list[Trial]:
     to_learn, to_name = tee(zip(chain.from_iterable(batches), labels, strict=True))
-    examples = ((found, label == "spam", assumed) for (found, _, _), (label, assumed) in to_learn)
+    examples = ((found, label == "spam", basis) for (found, _, _), (label, basis) in to_learn)
     verdicts = score_then_learn(Model(settings.model), examples)
     trials = []
     with progress("Replaying", len(labels)) as advance:

@@ -87,7 +87,7 @@ def _examples(database: Database) -> list[tuple[int, Example]]:
         folds = {identity: number % FOLDS for number, identity in enumerate(spam + ham)}
         order = sorted(folds)
         return [
-            (folds[i], (found, taught[i].label == "spam", taught[i].assumed))
+            (folds[i], (found, taught[i].label == "spam", taught[i].basis))
             for i, found in zip(order, stored_features(connection, order), strict=True)
         ]
 

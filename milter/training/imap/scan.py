@@ -16,6 +16,7 @@ from milter.config import Settings
 from milter.message.extract import read
 from milter.progress import progress
 from milter.store.database import Database
+from milter.store.labels import Label
 from milter.store.ledger import Act, Run
 from milter.store.sightings import Copy, History, Sightings, digest
 from milter.training.imap.connection import Mailbox
@@ -173,7 +174,9 @@ class Scan:
         for identity, found in {found.identity: found for found in batch}.items():
             changed[identity], answer = self._decide(identity)
             if isinstance(answer, Offer):
-                acts.append(_act(found, answer, user, self.folders[found.folder]))
+                acts.append(
+                    _act(found, answer, user, self.folders[found.folder], bool(self.sightings.last_scan))
+                )
         for act, outcome in zip(acts, run.record(acts), strict=True):
             tally[{"learnt": str(act.label), "unchanged": SETTLED}.get(outcome, outcome)] += 1
         self.sightings.save(new, changed)
@@ -191,9 +194,11 @@ class Scan:
         return copy
 
 
-def _act(found: Found, offer: Offer, user: str, folder: Listing) -> Act:
-    correction = offer.kind == "moved" or found.tagged == (not offer.spam)
-    label = "spam" if offer.spam else "ham"
+def _act(found: Found, offer: Offer, user: str, folder: Listing, scanned_before: bool) -> Act:
+    # Spam that we did not flag and that turns up between two scans was most likely put there just now.
+    missed = offer.spam and offer.kind == "found" and scanned_before
+    correction = offer.kind == "moved" or found.tagged == (not offer.spam) or missed
+    label: Label = "spam" if offer.spam else "ham"
     return Act(
         found.identity,
         found.extract,
