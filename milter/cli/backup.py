@@ -22,6 +22,8 @@ def backup(sources: Sources, file: Path) -> None:
     from milter.store.backup import write_backup
     from milter.store.database import Database
 
+    if str(file) == "-":
+        raise click.UsageError("A backup needs a file: it cannot go to standard output.")
     database = Database(sources.load().database)
     if database.path and not database.path.exists():  # an empty backup must not replace a good one
         raise NbmilterError(f"there is no database at {database.name}")

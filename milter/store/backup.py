@@ -27,8 +27,9 @@ Frame = tuple[str, list[dict[str, Any]]]
 
 def write_backup(database: Database, file: Path) -> None:
     """The database as it is at one moment. `file` appears whole, for its owner only, or not at all."""
-    if file.exists() and file.stat().st_size and not _is_backup(file):
+    if file.exists() and (not file.is_file() or (file.stat().st_size and not _is_backup(file))):
         raise NbmilterError(f"{file} exists and is not a backup, so it is left alone")
+    file = Path(os.path.realpath(file))  # or the rename would replace a link, such as /dev/stdout
     if not file.parent.is_dir():
         raise NbmilterError(f"{file.parent}: no such folder")
     with tempfile.TemporaryDirectory(prefix=".nbmilter", dir=file.parent) as folder:

@@ -1,3 +1,4 @@
+import os
 import random
 
 from milter.config import ModelSettings
@@ -60,3 +61,13 @@ def test_a_backup_overwrites_only_a_backup(nbmilter, trained_db):
     before = trained_db.read_bytes()
     assert "not a backup" in nbmilter("backup", trained_db).stderr
     assert trained_db.read_bytes() == before
+
+
+def test_a_backup_replaces_neither_a_link_nor_a_special_file(nbmilter, trained_db, tmp_path, monkeypatch):
+    link, pipe = tmp_path / "link", tmp_path / "pipe"
+    link.symlink_to("target.gz")
+    os.mkfifo(pipe)
+    monkeypatch.chdir(tmp_path)
+    assert [nbmilter("backup", file).exit_code for file in (link, pipe, "-")] == [0, 1, 2]
+    assert (link.is_symlink(), pipe.is_fifo()) == (True, True)
+    assert nbmilter("restore", tmp_path / "target.gz").exit_code == 0
