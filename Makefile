@@ -27,6 +27,7 @@ install:
 	ln -sf /opt/nbmilter/bin/nbmilter /usr/local/bin/nbmilter
 	install -D -m 644 systemd/nbmilter.sysusers /etc/sysusers.d/nbmilter.conf
 	systemd-sysusers nbmilter.conf
+	install -d -m 700 -o nbmilter -g nbmilter /var/lib/nbmilter
 	install -m 644 systemd/*.service systemd/*.timer systemd/*.socket /etc/systemd/system/
 	if [ -d /run/systemd/system ]; then systemctl daemon-reload; fi
 

@@ -147,7 +147,17 @@ def _mailboxes(settings: Settings) -> Iterator[Finding]:
     from milter.training.imap.connection import connect, mailboxes
     from milter.training.imap.folders import choose
 
-    for mailbox in mailboxes(settings) if settings.imap else ():
+    every = mailboxes(settings) if settings.imap else []
+    users = {settings.user(mailbox.address) for mailbox in every}
+    bare = {user for user in users if "@" not in user} - set(map(settings.user, settings.aliases))
+    if settings.listeners and len(users) > 1 and bare:
+        yield Finding(
+            "note",
+            "aliases",
+            f"personal verdicts go by address, and these logins have none: {', '.join(sorted(bare))};"
+            f' add lines such as "{min(bare)}@example.org" = "{min(bare)}" to [aliases]',
+        )
+    for mailbox in every:
         try:
             with connect(mailbox) as client:
                 folders = choose(client, mailbox)

@@ -96,6 +96,8 @@ def _try_account(given: dict[str, Any], asking: bool) -> tuple[dict[str, Any], s
     click.echo(printable(f"Logged in. Folders: {', '.join(folders.every)}"), err=True)
     for label, proposed in (("spam", folders.spam), ("ham", folders.ham)):
         offer = printable(", ".join(proposed))
+        if not proposed and len(folders.every) == 1:
+            raise NbmilterError(f"this account has only {folders.every[0]}: create a folder named Junk first")
         if asking and (answer := click.prompt(f"Folders of {label}", offer or None, err=True)) != offer:
             table[label] = [name.strip() for name in answer.split(",")]
         elif not proposed:

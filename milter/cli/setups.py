@@ -9,8 +9,15 @@ SPAMD = {"spamd": {"listen": "127.0.0.1:783"}}
 
 MASTER_CF = "In /etc/postfix/master.cf, put this in place of the `smtp inet` line, and run `postfix reload`"
 SIEVE = {
-    "spam.sieve": "Save this as /etc/dovecot/spam.sieve, and run `sievec /etc/dovecot/spam.sieve`",
+    "spam.sieve": "With dovecot-lmtpd and dovecot-sieve installed, save this as /etc/dovecot/spam.sieve,"
+    "\nand run `sievec /etc/dovecot/spam.sieve`",
     "dovecot-sieve.conf": "Add this to /etc/dovecot/local.conf, and run `doveadm reload`",
+}
+DELIVERY = {
+    "dovecot-delivery.conf": "Sieve runs only if Dovecot delivers the mail. If `postconf -n | grep lmtp`"
+    " shows nothing,\nadd this to local.conf too, and run `doveadm reload`",
+    "postfix-delivery.cf": "In that case, also set this in /etc/postfix/main.cf, and run `postfix reload`"
+    "\n(it replaces procmail; for virtual mailboxes, the parameter is virtual_transport)",
 }
 
 
@@ -21,12 +28,14 @@ class Setup(NamedTuple):
 
 
 SETUPS = {
-    "postfix": Setup("Postfix, as a milter", MILTER, {"postfix-milter.cf": MASTER_CF, **SIEVE}),
+    "postfix": Setup("Postfix, as a milter", MILTER, {"postfix-milter.cf": MASTER_CF, **SIEVE, **DELIVERY}),
     "postfix-before-queue": Setup(
-        "Postfix, as its smtpd_proxy_filter", PROXY, {"postfix-before-queue.cf": MASTER_CF, **SIEVE}
+        "Postfix, as its smtpd_proxy_filter",
+        PROXY,
+        {"postfix-before-queue.cf": MASTER_CF, **SIEVE, **DELIVERY},
     ),
     "postfix-after-queue": Setup(
-        "Postfix, as its content_filter", PROXY, {"postfix-after-queue.cf": MASTER_CF, **SIEVE}
+        "Postfix, as its content_filter", PROXY, {"postfix-after-queue.cf": MASTER_CF, **SIEVE, **DELIVERY}
     ),
     "lmtp": Setup(
         "between Postfix and Dovecot, with a verdict for each recipient",
@@ -34,7 +43,8 @@ SETUPS = {
         {
             "dovecot-lmtp.conf": "Add this to /etc/dovecot/local.conf",
             **SIEVE,
-            "postfix-lmtp.cf": "Set this in /etc/postfix/main.cf, and run `postfix reload`",
+            "postfix-lmtp.cf": "Set this in /etc/postfix/main.cf, and run `postfix reload`"
+            "\n(for system users, name it mailbox_transport, and give Dovecot `auth_username_format = %Ln`)",
         },
     ),
     "exim": Setup(

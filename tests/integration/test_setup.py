@@ -113,3 +113,19 @@ def test_doctor_passes_a_healthy_site_and_says_how_to_mend_each_fault(nbmilter, 
         'no folder "X"',
     ):
         assert advice in sick.stdout
+
+
+def test_a_certificate_for_another_name_is_not_called_private(nbmilter, dovecot, file):
+    """127.1 reaches the same server, under a name that its certificate lacks."""
+    result = nbmilter(
+        "--config", file, "init", "--host", "127.1", "--user", USER, *reach(dovecot), input="no\n"
+    )
+    assert "the name that is on its certificate" in result.stderr
+
+
+def test_doctor_notes_logins_that_no_address_leads_to(nbmilter, dovecot, tmp_path):
+    accounts = "".join(dovecot.account(user) for user in ("ann", "bob", USER))
+    (file := tmp_path / "config.toml").write_text(
+        f'milter.listen = "unix:none"\naliases."bob@example.org" = "bob"\n{accounts}'
+    )
+    assert "these logins have none: ann;" in nbmilter("--config", file, "doctor").stdout

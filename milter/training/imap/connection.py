@@ -130,7 +130,10 @@ def _open(mailbox: Mailbox) -> IMAPClient:
             client.starttls(context)
         return client
     except ssl.SSLCertVerificationError as error:
-        reason = f"bad certificate: {error.verify_message} (for a private one, set ca_file)"
+        mend = "for a private one, set ca_file, or give `init` --ca-file"
+        if "mismatch" in error.verify_message:
+            mend = "give the server the name that is on its certificate"
+        reason = f"bad certificate: {error.verify_message.rstrip('.')} ({mend})"
     except CapabilityError:
         reason = "it offers no STARTTLS, so the password was not sent"
     except (OSError, UnicodeError, IMAPClient.Error) as error:
