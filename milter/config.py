@@ -16,7 +16,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from milter.errors import NbmilterError
+from milter.errors import NbmilterError, printable
 
 SYSTEM_CONFIG = Path("/etc/nbmilter/config.toml")
 SYSTEM_CREDENTIALS = Path("/etc/nbmilter/credentials")  # the units load NAME here as `imap_NAME`
@@ -176,7 +176,7 @@ class Settings(Table, frozen=True):
 
     def user(self, address: str) -> str:
         """The one name of whoever has this address: no letter case, no `+detail`, aliases followed."""
-        address = address.strip().strip("<>").lower()
+        address = printable(address.strip().strip("<>").lower())  # a database can hold it
         plain = _without_detail(address)
         return _without_detail((self.aliases.get(address) or self.aliases.get(plain, plain)).lower())
 
@@ -219,8 +219,12 @@ def _xdg(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default) / "nbmilter"
 
 
+def _path(text: str, folder: Path) -> Path:
+    return folder / os.path.expanduser(text)  # noqa: PTH111 (this one never raises)
+
+
 def _locate(database: str, folder: Path) -> str:
-    return database if "://" in database else str(folder / Path(database).expanduser())
+    return database if "://" in database else str(_path(database, folder))
 
 
 def _read(file: Path) -> Settings:
@@ -255,4 +259,4 @@ def _fold_case(value: Any, key: str = "") -> Any:
 def _convert(folder: Path, kind: type, value: object) -> Address | Path:
     if not isinstance(value, str):
         raise TypeError(f"Expected `str`, got `{type(value).__name__}`")
-    return Address(value.strip(), folder) if kind is Address else folder / Path(value).expanduser()
+    return Address(value.strip(), folder) if kind is Address else _path(value, folder)

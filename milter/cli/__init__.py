@@ -1,5 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that help is instant."""
 
+import io
+import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -86,4 +88,6 @@ class Commands(click.Group):
 @click.pass_context
 def nbmilter(ctx: click.Context, config: Path | None, db: str | None) -> None:
     """A Naive Bayes mail filter that learns from the folders people sort their mail into."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # mail has characters that a terminal may lack
+        sys.stdout.reconfigure(errors="backslashreplace")
     ctx.obj = Sources(config, db)

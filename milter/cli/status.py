@@ -42,7 +42,7 @@ def status(sources: Sources, as_json: bool) -> None:
         lines["Estimated"] = (
             f"{found.estimated_ham_loss:.2%} of ham lost, {found.estimated_catch_rate:.1%} of spam caught"
         )
-    lines["Database"] = f"{printable(found.database)} ({found.database_bytes / 1e6:,.1f} MB)"
+    lines["Database"] = f"{found.database} ({found.database_bytes / 1e6:,.1f} MB)"
     click.echo()
     for name, value in lines.items():
         click.echo(f"{name:14}{value}")

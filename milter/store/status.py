@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from milter.config import ModelSettings
+from milter.errors import printable
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.labels import shared_teaching, standing
@@ -65,7 +66,8 @@ def read_status(database: Database, settings: ModelSettings) -> Status:
             "The model is behind the ledger. Unless training is under way, run `nbmilter rebuild`."
         )
     problems += [
-        f"{tally.held:,} labels from {user} are held back: mend their folders, or train again with --force."
+        f"{tally.held:,} labels from {user} are held back: mend their folders, `undo` the run,"
+        " or train again with --force."
         for user, tally in users.items()
         if tally.held
     ]
@@ -81,7 +83,7 @@ def read_status(database: Database, settings: ModelSettings) -> Status:
         threshold=outlook.threshold if outlook and ready else None,
         estimated_ham_loss=outlook.ham_loss if outlook else None,
         estimated_catch_rate=outlook.catch_rate if outlook else None,
-        database=database.name,
+        database=printable(database.name),
         database_bytes=database.size(),
     )
 

@@ -138,3 +138,23 @@ def test_whatever_goes_wrong_filter_passes_the_message_on(
     assert result.stdout_bytes.endswith(b"X-Spam-Verdict: unscored\n" + raw)
     assert b"X-Spam-Flag" not in result.stdout_bytes
     assert "passed on unscored" in result.stderr
+
+
+def test_names_need_not_be_utf_8(tmp_path):
+    name = os.fsdecode(b"caf\xe9")
+    site = Site(tmp_path / name)
+    site.learn("spam", mail("spam", 1), "--user", name)
+    assert list(site.status()["users"]) == ["caf\\udce9"]
+    site.run("forget", "--user", name)
+    assert site.status()["users"] == {}
+
+
+def test_what_the_terminal_cannot_show_is_escaped(trained_db, tmp_path):
+    (file := tmp_path / "信").write_bytes(demo_mail("unseen-ham")[0])
+    env = {**os.environ, "PYTHONIOENCODING": "latin-1"}
+    assert b"\\u4fe1" in subprocess.check_output([*PROGRAM, "--db", trained_db, "check", file], env=env)
+
+
+def test_a_tilde_that_names_no_user_is_a_plain_name(nbmilter, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert str(tmp_path / "~site.db") in nbmilter("--db", "~site.db", "status").stdout
