@@ -94,3 +94,28 @@ def test_a_reload_can_change_the_model_without_a_gap(scratch, trained_db):
         before = all_tagged()
         daemon.reload(CONFIG + "[model]\nalpha = 5")
         wait_until(lambda: all_tagged() != before)
+
+
+def test_two_daemons_share_postgresql_and_outlast_its_restart(scratch, postgresql, nbmilter):
+    url, raw = postgresql.new_database(), crlf(demo_mail("train-spam")[0])
+    folders = [scratch / "one", scratch / "two"]
+
+    def verdict(folder):
+        with MilterClient(folder / "milter.sock") as client:
+            return verdict_of(client.filter(raw))
+
+    for folder in folders:
+        folder.mkdir()
+    with Daemon(folders[0], CONFIG, url) as one, Daemon(folders[1], CONFIG, url) as two:
+        for label in ("spam", "ham"):
+            nbmilter("--db", url, "learn", label, demo_mbox(f"train-{label}"))
+        wait_until(lambda: set(map(verdict, folders)) == {"spam"})
+        postgresql.stop()
+        try:
+            wait_until(lambda: all("scoring with the model in memory" in each.log() for each in (one, two)))
+            assert set(map(verdict, folders)) == {"spam"}
+            assert nbmilter("--db", url, "learn", "ham", "-", input=raw).exit_code == 1
+        finally:
+            postgresql.start()
+        nbmilter("--db", url, "learn", "ham", "-", input=raw)
+        wait_until(lambda: set(map(verdict, folders)) == {"ham"})
