@@ -37,4 +37,8 @@ def list_runs(database: Database) -> list[RunSummary]:
 def undo_run(database: Database, run: int) -> int:
     """Void a run's events, so that earlier labels stand again. Returns how many there were."""
     with database.writing() as connection:
+        # A user's held labels were judged together, so what is left of them is judged again.
+        held = events.c.scope == "held"
+        users = connection.scalars(sa.select(events.c.user).where(held, events.c.run == run).distinct())
+        set_scope(connection, "new", held, events.c.user.in_(users.all()))
         return set_scope(connection, "undone", events.c.run == run)

@@ -104,3 +104,11 @@ def test_a_user_can_change_their_mind(site):
 def test_a_lone_users_correction_is_for_everyone(site):
     site.train(100, *ANN).learn("spam", mail("ham", 1, 500), *ANN)
     assert site.check(mail("ham", 1, 500)) == ["spam"]
+
+
+def test_undoing_a_held_run_frees_the_good_labels_that_were_held_with_it(site):
+    site.train(100, *ANN).learn("spam", mail("ham", 500, 1000), *BOB)
+    site.learn("spam", mail("spam", 30, 2000), *BOB)
+    assert site.status()["users"]["bob@example.org"]["held"] == 530
+    site.run("undo", "3")
+    assert (site.counts(), site.status()["problems"]) == ((130, 100), [])
