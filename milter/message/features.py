@@ -12,7 +12,7 @@ spaces. Letter case is dropped, every digit is 0, and only the first eight bytes
 
 from __future__ import annotations
 
-import re
+from bisect import bisect_right
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,14 +38,17 @@ _CONSTANT = np.array([field << BITS | slot for field in range(3) for slot in ran
 _FOLD = bytes(0 if byte <= 32 else 48 if 48 <= byte <= 57 else byte for byte in range(256)).lower()
 _KIND = bytes(0 if byte <= 32 else 1 if byte > 127 or chr(byte).isalnum() else 2 for byte in range(256))
 _FIRST_BYTES = np.array([256**length - 1 for length in range(9)], np.uint64)
+# The end and start of every run of letters. They are in order, so a shorter text has the first so many.
+_RUNS = sorted((end, end - length) for length, limit in _GRAMS for end in range(length, limit + 1))
+_RUN_ENDS, _RUN_STARTS = np.array(_RUNS).T.copy()
+_RUN_MASKS = _FIRST_BYTES[_RUN_ENDS - _RUN_STARTS]
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: a product's top bits are a hash
 _PADDING = bytes(8)
-_ORIGIN = re.compile(rb"\n(from|list-id): (.*)")
 
 
 class Features(NamedTuple):
     slots: NDArray[np.uint32]  # sorted and distinct
-    origin: bytes  # the From and List-Id lines, unless they are known to be forged
+    headers: bytes  # the extract's, for personal verdicts
     gtube: bool
 
 
@@ -69,9 +72,7 @@ def tokens(extract: Extract) -> dict[int, str]:
     for field in spans[: words.in_headers], spans[words.in_headers :]:
         both = field + [(first[0], second[1]) for first, second in pairwise(field)]
         texts += [b" ".join(words.text[start:end].split())[:80] for start, end in both]
-    for length, limit in _GRAMS:
-        for start in range(min(len(opening), limit) - length + 1):
-            texts.append(_whole_characters(opening, start, start + length))
+    texts += [_whole_characters(opening, start, end) for end, start in _RUNS if end <= len(opening)]
     slots = _slots(words, opening)[: -len(_CONSTANT)].tolist()
     return {slot: text.decode(errors="ignore") for slot, text in zip(slots, texts, strict=True)}
 
@@ -82,10 +83,8 @@ def _features(extract: Extract) -> Features:
     first = np.empty(len(slots), np.bool_)
     first[0] = True
     np.not_equal(slots[1:], slots[:-1], out=first[1:])
-    headers = b"\n" + extract.headers
-    origin = b"" if b"dmarc=fail" in headers else b"".join(map(b"\n%b: %b".__mod__, _ORIGIN.findall(headers)))
     gtube = GTUBE in extract.text or GTUBE in extract.hidden or GTUBE in extract.subject
-    return Features(slots.compress(first), origin, gtube)
+    return Features(slots.compress(first), extract.headers, gtube)
 
 
 def _sources(extract: Extract) -> tuple[_Words, bytes]:
@@ -118,9 +117,9 @@ def _words(headers: bytes, body: bytes) -> _Words:
         edge[4:] |= codes[:-4] >= 0xF0
     edges = edge.nonzero()[0]
     starts, lengths = edges[:-1], edges[1:] - edges[:-1]
-    inked = kinds.take(starts).nonzero()[0]
+    inked = kinds.take(starts).astype(np.bool_).nonzero()[0]
     starts, lengths = starts.take(inked), lengths.take(inked)
-    values = _windows(text.translate(_FOLD)).take(starts) & _FIRST_BYTES.take(lengths, mode="clip")
+    values = _windows(text.translate(_FOLD))[starts] & _FIRST_BYTES.take(lengths, mode="clip")
     return _Words(text, starts, lengths, values, int(starts.searchsorted(len(headers) + 1)))
 
 
@@ -133,21 +132,15 @@ def _slots(words: _Words, opening: bytes) -> NDArray[np.uint32]:
     """A slot for each occurrence, in the order that `tokens` names them."""
     values, split = words.values, words.in_headers
     pairs = values[:-1] * _MIX + values[1:]
-    headers = [values[:split], pairs[: max(split - 1, 0)]]
-    body = [values[split:], pairs[split:]]
-    windows = _windows(opening[: _GRAMS[0][1]] + _PADDING)
-    letters = [
-        windows[: max(min(len(opening), limit) - length + 1, 0)] & _FIRST_BYTES[length]
-        for length, limit in _GRAMS
-    ]
-    hashes = np.concatenate(headers + body + letters)
+    header_pairs, body_pairs = pairs[: max(split - 1, 0)], pairs[split:]
+    runs = bisect_right(_RUNS, (len(opening), len(opening)))
+    letters = _windows(opening[: _RUNS[-1][0]] + _PADDING).take(_RUN_STARTS[:runs]) & _RUN_MASKS[:runs]
+    hashes = np.concatenate((values[:split], header_pairs, values[split:], body_pairs, letters))
     hashes *= _MIX
     hashes >>= 64 - BITS
     slots = np.concatenate((hashes, _CONSTANT), dtype=np.uint32, casting="unsafe")
-    body_start = split + len(headers[1])
-    letters_start = body_start + len(body[0]) + len(body[1])
-    slots[body_start:letters_start] |= 1 << BITS
-    slots[letters_start : len(hashes)] |= 2 << BITS
+    slots[split + len(header_pairs) : len(hashes) - runs] |= 1 << BITS
+    slots[len(hashes) - runs : len(hashes)] |= 2 << BITS
     return slots
 
 

@@ -58,10 +58,11 @@ class Personal:
 
 
 def _keys(message: Features) -> dict[bytes, int]:
-    """Each with the strength of a vote on it."""
+    """Each with the strength of a vote on it. A sender who is known to be forged gives none."""
     sample = message.slots.take(message.slots.searchsorted(_SAMPLED)).reshape(4, 4)
     keys = {b"%d %b" % (at, digest.astype("<u4").tobytes()): _DIGEST for at, digest in enumerate(sample)}
-    for name, address in _ADDRESS.findall(message.origin.lower()):
+    headers = b"" if b"dmarc=fail" in message.headers else b"\n" + message.headers.lower()
+    for name, address in _ADDRESS.findall(headers):
         keys[b"%b %b" % (name, _NUMBER.sub(b"0", address))] = _SENDER if name == b"from" else _LIST
     return keys
 

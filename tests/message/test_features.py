@@ -1,14 +1,12 @@
 import pickle
 import re
 
-import msgspec
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from milter.message.extract import Extract, extract
 from milter.message.features import BITS, FIELDS, features, tokens
-from tests.mail import demo_mail
 
 texts = st.text(st.sampled_from("aB7 \n.$éЖế中😀\0") | st.characters(codec="utf-8"), max_size=60).map(
     str.encode
@@ -85,9 +83,3 @@ def test_hidden_text_is_read_only_when_nothing_is_shown():
 
 def test_one_huge_word_is_few_features():
     assert len(features([extract(b"Subject: x\n\n" + b"a" * 100_000)])[0].slots) < 100
-
-
-def test_a_sender_that_is_known_to_be_forged_is_no_origin():
-    real = extract(demo_mail("unseen-ham")[0])
-    forged = msgspec.structs.replace(real, headers=b"authentication-results: dmarc=fail\n" + real.headers)
-    assert [b"from: " in each.origin for each in features([real, forged])] == [True, False]
