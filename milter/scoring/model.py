@@ -55,11 +55,12 @@ def model_key(settings: ModelSettings) -> str:
 
 
 class Model:
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, spam: int = 0, ham: int = 0) -> None:
+        """`spam` and `ham` are messages that are to be counted as learnt, but teach nothing."""
         self.settings = settings
         self.shared = VARIANTS[settings.variant](len(FIELDS), BITS, _alpha(settings))
         self._personal = Personal()
-        self._messages = [0, 0]  # ham, spam
+        self._messages = [ham, spam]
         self._use(threshold.Calibration(Platt(self.shared.slope, 0.0)))
 
     @property

@@ -20,7 +20,7 @@ class Part(NamedTuple):
     position: int
     token: str
     revision: int
-    drift: int
+    drift: float
     written: float
 
 
@@ -84,7 +84,7 @@ class StoredModel:
     def stored_head(self, connection: sa.Connection) -> Part | None:
         return next((part for part in reversed(list_parts(connection)) if part.key == self._key), None)
 
-    def publish(self, model: Model, lessons: bytes, revision: int, drift: int, whole: bool) -> bool:
+    def publish(self, model: Model, lessons: bytes, revision: int, drift: float, whole: bool) -> bool:
         """Store the model, or its changes since `head`, at once. False if another trainer got in first."""
         counts = model.dump(whole)
         with self._database.writing() as connection:

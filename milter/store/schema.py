@@ -55,7 +55,7 @@ model_parts = Table(
     Column("position", BigInteger, primary_key=True, autoincrement=False),
     Column("token", Text, nullable=False),  # random: a reader that finds its token need only read on
     Column("revision", BigInteger, nullable=False),  # the ledger is in the model up to here
-    Column("drift", BigInteger, nullable=False),  # messages that have changed since the last rebuild
+    Column("drift", Double, nullable=False),  # the share of it that has changed since the last rebuild
     Column("written", Double, nullable=False),
     Column("counts", LargeBinary, nullable=False),
     Column("lessons", LargeBinary, nullable=False),

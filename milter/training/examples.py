@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import sqlalchemy as sa
 
+from milter.errors import NbmilterError
 from milter.message.extract import Extract
 from milter.message.features import Features, features
 from milter.store.ledger import extracts
@@ -16,4 +17,11 @@ def stored_features(connection: sa.Connection, identities: Iterable[bytes]) -> I
 
 
 def _features(packed: list[bytes]) -> list[Features]:
-    return features([Extract.unpack(blob) for blob in packed])
+    return features(unpacked(packed))
+
+
+def unpacked(packed: list[bytes]) -> list[Extract]:
+    try:
+        return [Extract.unpack(blob) for blob in packed]
+    except ValueError:
+        raise NbmilterError("a message in the database is damaged; restore a backup") from None

@@ -29,7 +29,7 @@ def parallel_map(function: Callable[[Batch], Result], batches: Iterable[Batch]) 
         running: deque[Future[Result]] = deque()
         for batch in chain(first, batches):
             running.append(pool.submit(_run, batch))
-            if len(running) > cores + 1:
+            if len(running) > 4 * cores:  # enough to keep them busy while the caller waits for the disk
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -4,6 +4,7 @@ Models are built outside the write lock and published in one transaction. A trai
 has therefore changed nothing, and one that another overtakes starts again from the other's model.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -27,6 +28,7 @@ from milter.training.vetting import HeldBack, vet
 # What a message teaches depends on those before it, and people train all their spam and then all
 # their ham. So once this share of the ledger has changed, all of it is replayed in a fixed order.
 REBUILD_SHARE = 0.05
+FEW = 5  # messages that are published before a rebuild that is due, so that a correction does not wait
 MAX_CHANGES = 50  # stored after a snapshot; each costs every reader a little at start-up
 
 Taught = tuple[Teaching, bytes]  # with the packed Lesson, by which it can be subtracted again
@@ -60,57 +62,43 @@ class Trainer:
             return ledger.revision(connection) > (head.revision if head else 0)
 
     def _adjust(self) -> bool:
-        """Learn and unlearn only what has changed, if that is little. False if a rebuild is due.
-
-        A correction is published even then, so that it does not wait for the rebuild.
-        """
+        """Learn and unlearn only what has changed, if that is little. False if a rebuild is due."""
         while (model := self._current_model()) and (head := self._stored.head):
             with self._database.reading() as connection:
                 if self._stored.stored_head(connection) != head:
                     continue
                 lessons = self._load_lessons(connection)
                 changed = ledger.changed_since(connection, head.revision)
-                drift, revision = head.drift + len(changed), ledger.revision(connection)
-                allowed = REBUILD_SHARE * len(lessons)
-                if len(changed) >= allowed or last_erasure(connection) > head.revision:
+                if len(changed) >= REBUILD_SHARE * len(lessons) or last_erasure(connection) > head.revision:
                     return False
+                revision = ledger.revision(connection)
                 changes = _relearn(connection, model, lessons, sorted(changed))
+            drift = head.drift + _drift(model, changes)
+            if drift >= REBUILD_SHARE and len(changed) > FEW:
+                return False
             model.calibrate(
                 [Lesson.unpack(taught[1]) for (_, user), taught in lessons.items() if user == ADMIN]
             )
             whole = head.position >= MAX_CHANGES
             packed = msgspec.msgpack.encode(list(lessons.items()) if whole else changes)
             if self._stored.publish(model, packed, revision, drift, whole):
-                return drift < allowed
+                return drift < REBUILD_SHARE
             self._stored.forget()
         return False
 
     def _rebuild(self) -> None:
         """Replay the ledger in the order of the messages' identities, so that nothing else matters."""
         prune(self._database, self._settings.ledger.max_messages)
-        model = Model(self._settings.model)
+        self._stored.forget()
         with self._database.reading() as connection:
             revision, wanted = ledger.revision(connection), teachings(ledger.histories(connection))
-            shared = [(identity, teaching) for (identity, user), teaching in wanted.items() if user == ADMIN]
-            with progress("Training", len(shared)) as advance:
-
-                def examples() -> Iterator[Example]:
-                    for found, (_, teaching) in zip(
-                        stored_features(connection, (i for i, _ in shared)), shared, strict=True
-                    ):
-                        yield found, teaching.label == "spam", teaching.basis
-                        advance(1)
-
-                learnt = train(
-                    model,
-                    examples(),
-                    lambda places: stored_features(connection, (shared[p][0] for p in places)),
-                )
-            lessons = [
-                ((i, ADMIN), (teaching, each.pack()))
-                for (i, teaching), each in zip(shared, learnt, strict=True)
-            ]
-            lessons += _learn(connection, model, {key: t for key, t in wanted.items() if key[1] != ADMIN})
+            shared = {key: wanted.pop(key) for key in list(wanted) if key[1] == ADMIN}
+            counts = Counter(teaching.label for teaching in shared.values())
+            if len(counts) < 2:  # one class says nothing, and the other's first message brings a rebuild
+                model, lessons = Model(self._settings.model, counts["spam"], counts["ham"]), []
+            else:
+                model = Model(self._settings.model)
+                lessons = _replay(connection, model, shared) + _learn(connection, model, wanted)
         # If this is refused, a model of a later ledger is there already.
         self._stored.publish(model, msgspec.msgpack.encode(lessons), revision, drift=0, whole=True)
 
@@ -118,11 +106,39 @@ class Trainer:
         """In the order in which they were learnt."""
         lessons: dict[Key, Taught] = {}
         for blob in self._stored.blobs(connection, "lessons", 0):
-            for key, taught in msgspec.msgpack.decode(blob, type=_LESSONS):
+            try:
+                changes = msgspec.msgpack.decode(blob, type=_LESSONS)
+            except msgspec.DecodeError:
+                return {}  # which brings a rebuild
+            for key, taught in changes:
                 lessons.pop(key, None)
                 if taught:
                     lessons[key] = taught
         return lessons
+
+
+def _replay(connection: sa.Connection, model: Model, shared: dict[Key, Teaching]) -> list[tuple[Key, Taught]]:
+    identities = [identity for identity, _ in shared]
+
+    def examples() -> Iterator[Example]:
+        with progress("Training", len(shared)) as advance:
+            for found, (label, basis) in zip(
+                stored_features(connection, identities), shared.values(), strict=True
+            ):
+                yield found, label == "spam", basis
+                advance(1)
+
+    learnt = train(
+        model, examples(), lambda places: stored_features(connection, (identities[p] for p in places))
+    )
+    return [(key, (shared[key], lesson.pack())) for key, lesson in zip(shared, learnt, strict=True)]
+
+
+def _drift(model: Model, changes: _LESSONS) -> float:
+    """The share of the ledger that has changed. Each class is half of it, however rare that class is."""
+    counts = dict(zip(("spam", "ham"), model.counts, strict=True))
+    shared = (taught for (_, user), taught in changes if user == ADMIN)
+    return sum(1 / (2 * counts[taught[0].label] if taught else sum(model.counts) + 1) for taught in shared)
 
 
 def _relearn(

@@ -25,6 +25,14 @@ def test_the_order_of_learning_makes_no_difference(location, tmp_path):
     assert Site(location).train(40).scores() == mixed.scores()
 
 
+def test_a_rare_class_that_is_learnt_last_is_mixed_in_too(tmp_path):
+    one, other = Site(tmp_path / "one.db"), Site(tmp_path / "other.db")
+    for site, order in ((one, 1), (other, -1)):
+        for label, count in [("ham", 400), ("spam", 15)][::order]:
+            site.learn(label, mail(label, count))
+    assert one.scores() == other.scores()
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_after_any_steps_a_rebuild_equals_learning_the_final_set(location, tmp_path, seed):
     rng, site = random.Random(seed), Site(location).train(60)
@@ -141,6 +149,16 @@ def test_a_damaged_model_is_named_and_rebuilt(nbmilter, trained_db):
     assert "nbmilter rebuild" in nbmilter("status").stderr
     nbmilter("rebuild")
     assert Site(trained_db).scores() == before
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "status"), [(model_parts, "lessons", 0), (messages, "extract", 1)]
+)
+def test_damaged_rows_are_rebuilt_or_named(nbmilter, trained_db, table, column, status):
+    with Database(str(trained_db)).writing() as connection:
+        connection.execute(table.update().values({column: b"rubbish"}))
+    result = nbmilter("learn", "spam", "-", input=as_mbox(mail("spam", 1 + 9 * status)))
+    assert (result.exit_code, "restore a backup" in result.stderr) == (status, bool(status))
 
 
 def test_the_ledger_levels_off(tmp_path):

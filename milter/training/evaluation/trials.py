@@ -22,6 +22,7 @@ from milter.scoring.verdict import Verdict
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.labels import Teaching, shared_teaching
+from milter.training.examples import unpacked
 from milter.training.files import BATCH_MESSAGES, read_index
 from milter.training.parallel import parallel_map
 
@@ -96,7 +97,7 @@ def _replay(batches: Iterable[list[_Message]], labels: list[Teaching], settings:
 
 
 def _unpack(blobs: list[bytes]) -> list[_Message]:
-    return _prepare([Extract.unpack(blob) for blob in blobs])
+    return _prepare(unpacked(blobs))
 
 
 def _prepare(extracts: list[Extract]) -> list[_Message]:
