@@ -3,11 +3,14 @@
 import binascii
 import re
 
+_CR, _ESCAPE, _QUESTION_MARK = b"\r\x1b?"  # `in` finds a number several times as fast as a string
 # Postfix cuts a line after 998 bytes, even in mid-word, and goes on after a space.
 _CUT_LINE = re.compile(rb"\n (?<=\n.{998}\n )")
 _SHORT_LINES = re.compile(rb"(?>.{0,997}\n)*.{0,997}\Z", re.DOTALL)  # takes a dozen lines at a step
 _BARE_CR = re.compile(rb"\r(?!\n)")
+_ANY_QUOTED_FROM = re.compile(rb"From (?<=>From )")  # twice as fast as `in`, or as the next one
 _QUOTED_FROM = re.compile(rb"\n>+From ")
+_PADDED_BREAK = re.compile(rb"= [ \t]*+\n")  # RFC 2045, section 6.7: transport may add the white space
 _NOT_BASE64 = bytes(range(256)).translate(
     None, b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 )
@@ -21,7 +24,7 @@ _DEFAULT_LABELS = (b"us-ascii", b"iso-8859-1")
 
 def undo_delivery(lines: bytes | bytearray) -> bytes:
     """The one form that a message and its delivered or stored copies share, with a leading line end."""
-    if b"\r" in lines:
+    if _CR in lines:
         if _BARE_CR.search(lines):
             lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b" ")
         else:  # twice as fast, search included
@@ -29,7 +32,7 @@ def undo_delivery(lines: bytes | bytearray) -> bytes:
     plain = b"\n" + lines.replace(b"\0", b"\x80")  # as Dovecot serves it
     if len(plain) > 1000 and not _SHORT_LINES.match(plain):
         plain = _CUT_LINE.sub(b"", plain)
-    return _QUOTED_FROM.sub(b"\nFrom ", plain) if b">From" in plain else plain
+    return _QUOTED_FROM.sub(b"\nFrom ", plain) if _ANY_QUOTED_FROM.search(plain) else plain
 
 
 def transfer_decode(body: bytes | bytearray, encoding: bytes) -> bytes:
@@ -38,7 +41,7 @@ def transfer_decode(body: bytes | bytearray, encoding: bytes) -> bytes:
         return _from_base64(body)
     lines = undo_delivery(body)[1:]
     if encoding == b"quoted-printable":  # Postfix may have converted it, and its NULs with it
-        return binascii.a2b_qp(lines).replace(b"\0", b"\x80")
+        return binascii.a2b_qp(_PADDED_BREAK.sub(b"", lines)).replace(b"\0", b"\x80")
     return lines
 
 
@@ -51,7 +54,7 @@ def _from_base64(data: bytes | bytearray) -> bytes:
 
 def to_text(data: bytes, label: bytes = b"") -> str:
     """Decode by the label if there is one and it is known, else by what the bytes look like."""
-    if not label and is_plain(data):
+    if not label and _is_plain(data):
         return data.decode()
     from turbohtml.detect import detect  # slow to import, and plain mail does without
 
@@ -65,16 +68,20 @@ def _sample(data: bytes) -> bytes:
     """The first stretch that is not ASCII. Detecting takes twenty times as long as decoding."""
     try:
         data.decode("ascii")
-        start = max(data.find(b"\x1b"), 0)
+        start = max(data.find(_ESCAPE), 0)
     except UnicodeDecodeError as first:
         start = max(first.start - 8, 0)  # the letters before it count too
     end = _BETWEEN_CHARACTERS.search(data, start + _SAMPLE)
     return data[start : end.start()] if end else data[start:]
 
 
-def is_plain(data: bytes) -> bool:
+def _is_plain(data: bytes) -> bool:
     """Whether it is ASCII, and not ISO-2022-JP, which is made of ASCII bytes and escapes."""
-    return data.isascii() and b"\x1b" not in data
+    return data.isascii() and _ESCAPE not in data
+
+
+def needs_decoding(header: bytes) -> bool:
+    return not _is_plain(header) or (_QUESTION_MARK in header and b"=?" in header)
 
 
 def header_text(value: bytes) -> str:

@@ -10,12 +10,16 @@ from milter.message.decoding import clip
 # Normalising is quadratic in a run of combining marks, and can make text 18 times as long.
 _CHUNK = 512
 
-_INVISIBLE = re.compile(
+_UNSEEN = (
     "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]+"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]"
 )
+_INVISIBLE = re.compile(f"{_UNSEEN}{_UNSEEN}*")  # searched for twice as fast as with `+`
 _BLANKS = bytes(range(33))
-_COMBINING = re.compile("[\u0300-\u036f]+")  # those that normalising found no letter for: decoration
+# What normalising leaves: small capitals, and combining marks that it found no letter for.
+_SMALL_CAPITALS, _COMBINING = "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘꞯʀꜱᴛᴜᴠᴡʏᴢ", "".join(map(chr, range(0x300, 0x370)))
+_DECORATED = re.compile(f"[{_SMALL_CAPITALS}{_COMBINING}]+")
+_UNDECORATED = str.maketrans(_SMALL_CAPITALS, "abcdefghijklmnopqrstuvwyz", _COMBINING)
 # Cyrillic and Greek letters that pass for Latin ones in common fonts.
 _FOREIGN = "аеорсухіјѕԁһӏԛԝАВЕКМНОРСТУХІЈЅοανιρυκΑΒΕΖΗΙΚΜΝΟΡΤΥΧ"
 _LATIN = "aeopcyxijsdhlqwABEKMHOPCTYXIJSoavipukABEZHIKMNOPTYX"
@@ -24,7 +28,7 @@ _TO_LATIN = str.maketrans(_FOREIGN, _LATIN)
 _TO_CYRILLIC = str.maketrans(_LATIN[:_CYRILLIC_END], _FOREIGN[:_CYRILLIC_END])
 _OTHER = "\u0370-\u052f"  # the Greek and Cyrillic blocks
 _OTHER_LETTER = re.compile(f"[{_OTHER}]")
-_COMBINING_OR_OTHER = re.compile(f"[\u0300-\u036f{_OTHER}]")
+_SUSPECT = re.compile(f"[{_SMALL_CAPITALS}{_COMBINING}{_OTHER}]")
 _MIXED = re.compile(f"[A-Za-z](?:[{_OTHER}]|(?<=[{_OTHER}].))")
 _WORD = re.compile(f"[A-Za-z{_OTHER}]+")
 
@@ -36,7 +40,7 @@ def legible(text: str, limit: int, notes: list[bytes]) -> bytes:
     if not text.isascii():
         text, suspect = _plain_letters(text, limit)
         if suspect:
-            text = _COMBINING.sub("", text)
+            text = _DECORATED.sub(lambda run: run[0].translate(_UNDECORATED), text)
             if _MIXED.search(text):
                 notes.append(b"text:mixed-scripts")
                 text = _restore_look_alikes(text)
@@ -49,7 +53,7 @@ def _mostly_blank(text: str) -> bool:
 
 
 def _plain_letters(text: str, limit: int) -> tuple[str, bool]:
-    """The text normalised, and whether it has combining marks or Greek or Cyrillic letters."""
+    """The text normalised, and whether it has decorated, Greek or Cyrillic letters."""
     from turbohtml.detect import normalize  # seven times as fast as unicodedata on Chinese
 
     plain, suspect = "", False
@@ -57,7 +61,7 @@ def _plain_letters(text: str, limit: int) -> tuple[str, bool]:
         chunk = text[at : at + _CHUNK]
         if not chunk.isascii():
             chunk = normalize("NFKC", _INVISIBLE.sub("", chunk))
-            suspect = suspect or bool(_COMBINING_OR_OTHER.search(chunk))
+            suspect = suspect or bool(_SUSPECT.search(chunk))
         plain += chunk
         if len(plain) >= limit:
             break

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from milter.message.decoding import clip, header_text, is_plain
+from milter.message.decoding import clip, header_text, needs_decoding
 from milter.message.disguises import legible
 from milter.message.mime import Fields
 from milter.message.received import public_hop
@@ -35,8 +35,8 @@ _LEFT_OUT = re.compile(
 )
 _FOLD = re.compile(rb"\n[ \t]+")
 _POSTFIX_ID = re.compile(rb"<\d{14}\.[0-9A-F]{6,}@")
-_SIGNER = re.compile(rb"(?<![^;\s])d=[\w.-]+")
-_RESULT = re.compile(rb"\b(?:spf|dkim|dmarc)=\w+")
+_SIGNER = re.compile(rb"d=(?<![^;\s]d=)[\w.-]+")  # a search is quick only if it starts with a letter
+_RESULT = re.compile(rb"[sd](?<!\w.)(?:pf|kim|marc)=\w+")
 
 
 def kept_headers(fields: Fields, subject_tag: str, notes: list[bytes]) -> tuple[bytes, bytes]:
@@ -53,7 +53,7 @@ def kept_headers(fields: Fields, subject_tag: str, notes: list[bytes]) -> tuple[
         lines.sort(key=lambda line: not line.startswith(_FIRST))
         block = b"\n".join(lines[:MAX_LINES])[:MAX_HEADERS]
     block = _FOLD.sub(b" ", block)
-    if b"=?" in block or not is_plain(block):
+    if needs_decoding(block):
         block = b"\n".join([readable(line, MAX_VALUE, notes) for line in block.split(b"\n")])
     subject = _FOLD.sub(b" ", untagged(subjects[0], subject_tag)) if subjects else b""
     return readable(subject, MAX_VALUE, notes), clip(block, MAX_HEADERS)
@@ -68,7 +68,7 @@ def untagged(subject: bytes, subject_tag: str) -> bytes:
 
 def readable(value: bytes, limit: int, notes: list[bytes]) -> bytes:
     """An unfolded header as one line of UTF-8."""
-    if b"=?" not in value and is_plain(value):
+    if not needs_decoding(value):
         return value[:limit]
     return b" ".join(legible(header_text(value), limit, notes).split())
 

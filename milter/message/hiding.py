@@ -6,7 +6,7 @@ counts as visible.
 
 import re
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, cast
 
 from turbohtml import Document, Element, XPath
@@ -37,7 +37,7 @@ _COMMENT_OR_AT_RULE = re.compile(r"/\*(?s:.*?)(?:\*/|$)|<!--|@[^{};]*+(?:\{(?:[^
 _SIMPLE_SELECTOR = re.compile(r"[A-Za-z]*[.#][A-Za-z_][\w-]*", re.ASCII)
 _SETS_SIZE = "[style*=font i],[size]"
 _SETS_COLOUR = "[style*=color i],[style*=background i],[color],[bgcolor],[background]"
-_STYLES, _COLOURS, _BACKGROUNDS = XPath("//@style"), XPath("//@color"), XPath("//@bgcolor")
+_STYLES, _COLOURS, _BACKGROUNDS = (XPath(f"/descendant::*/@{a}") for a in ("style", "color", "bgcolor"))
 _WHITE, _CLEAR = "fff", "transparent"
 
 
@@ -81,7 +81,7 @@ def take_hidden(document: Document, pages: int) -> str:
             blends_in = colour == _behind(element, styles, canvas)
         if (
             style.gone
-            or "hidden" in element.attrs
+            or element.attr("hidden") is not None
             or (style.tiny and not element.select_one(_SETS_SIZE))
             or (blends_in and not element.select_one(_SETS_COLOUR))
         ):
@@ -96,7 +96,7 @@ def _values(document: Document, path: XPath, pages: int) -> list[str]:
 
 def _behind(element: Element, styles: dict[str, _Style], canvas: str) -> str:
     """The colour behind an element, or nothing if that is not known."""
-    for outer in (element, *islice(element.ancestors, MAX_ANCESTORS)):
+    for outer in chain([element], islice(element.ancestors, MAX_ANCESTORS)):
         if not isinstance(outer, Element):
             return canvas
         attribute = outer.attr

@@ -29,7 +29,8 @@ _INLINE = (
     ":not(p,br,td,div,tr,table,li,th,center,h1,h2,h3,h4,h5,h6,hr,blockquote,option,dd,dt,pre,form,"
     "caption,section,article,header,footer,body,html)"
 )
-_START_TAG = re.compile(r"<[A-Za-z][^<>]*+>")
+_COMMENTS = turbohtml.XPath("/descendant::comment()|/descendant::processing-instruction()")
+_START_TAG = re.compile(r"<[A-Za-z][^>]*+>")
 
 
 class Page(NamedTuple):
@@ -50,7 +51,7 @@ def render(source: str, pages: int = 1) -> Page:
 
 
 def _render(source: str, pages: int) -> Page:
-    markup = "".join(dict.fromkeys(_START_TAG.findall(source, 0, MARKUP_SOURCE)))
+    markup = "".join(dict.fromkeys(_START_TAG.findall(source, 0, source.rfind(">", 0, MARKUP_SOURCE) + 1)))
     tags, allowed = source.count("<"), MAX_TAGS // pages
     if tags > allowed:
         source = "<".join(source.split("<", allowed + 1)[:-1])
@@ -66,8 +67,8 @@ def _render(source: str, pages: int) -> Page:
 def _text(document: turbohtml.Document) -> str:
     """With a space between blocks, and none where a tag or a comment splits a word."""
     document.strip_tags(_INLINE)
-    for comment in cast(list[turbohtml.Node], document.xpath("//comment()|//processing-instruction()")):
+    for comment in cast(list[turbohtml.Node], _COMMENTS(document)):
         comment.extract()
     if document.root is not None:
         document.root.normalize()
-    return " ".join(document.strings)
+    return " ".join(document.stripped_strings)

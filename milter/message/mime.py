@@ -27,18 +27,20 @@ Fields = list[tuple[bytes, bytes]]  # name as written, value still folded
 _ESSENTIAL = (b"content-type", b"content-transfer-encoding", b"from", b"subject")
 # What may stand before the headers of a saved message.
 _LEAD_IN = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:[ \t\r]*+\n"  # a byte-order mark, blank lines
+    rb"(?:\xef\xbb\xbf|)(?:[ \t\r]*+\n"  # a byte-order mark, blank lines
     rb"|>?From (?![ \t]*+:).*+\n"  # an mbox's separator
     rb"|(?:X-Spam-\w++:.*+\n){1,9}(?=\r?\n)"  # our own headers, put above those blank lines
     rb"|(?:[ \t].*+\n)+(?=[!-9;-~]++:)){0,100}"  # the end of a folded header whose start is lost
 )
 # The first line that is neither a header nor its continuation starts the body, as in Postfix.
-_HEADER_BLOCK = re.compile(rb"(?:(?!--)[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*)*")
-_FIELD = re.compile(rb"\n([!-9;-~]{1,60}+)[!-9;-~]*+[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*)")
+_NAME = re.compile(rb"(?!--)[!-9;-~]++[ \t]*+:")
+_BEFORE_BODY = re.compile(rb"\n(?![ \t]|%b)" % _NAME.pattern)
+# A repeated or optional group is slow to enter, so the common case passes it by as an empty alternative.
+_FIELD = re.compile(rb"\n([!-9;-~]{1,60}+)[^:]*+:[ \t]*+(.*+(?:\n[ \t].*+(?:\n[ \t].*+)*|))")
 _C = frozenset(b"Cc")  # as in Content-Type
 _BLANK_LINE = re.compile(rb"\r?\n")
 _DASH_LINE = re.compile(rb"\n--(.{0,200})")
-_TOKEN = re.compile(rb"\s*+(?:\([^)]*+\)\s*+)?\"?([\w.+/-]{0,80})")
+_TOKEN = re.compile(rb"\s*+(?:\([^)]*+\)\s*+|)\"?([\w.+/-]{0,80})")
 _PARAMETER = re.compile(rb'[;\s]([\w-]++)(\*\d*+\*?)?\s*+=\s*+(?:"([^"]*+)"?|([^;\n]*+))')
 
 
@@ -75,7 +77,7 @@ class _Walk:
         self.cut = False
 
     def run(self) -> Structure:
-        top, body = fields, at = self._headers(_end(_LEAD_IN, self.raw, 0, 65536))
+        top, body = fields, at = self._headers(_after_lead_in(self.raw, 0, 65536))
         containers: list[bytes] = []
         parts: list[Part] = []
         default = b"text/plain"
@@ -87,7 +89,7 @@ class _Walk:
             encoding = _token(mime.get(b"content-transfer-encoding"))
             if kind in (b"message/rfc822", b"message/global") and encoding != b"base64":
                 containers.append(kind)
-                fields, at = self._headers(_end(_LEAD_IN, self.raw, at, at + 1000))
+                fields, at = self._headers(_after_lead_in(self.raw, at, at + 1000))
                 default = b"text/plain"
                 continue
             if multipart := kind.startswith(b"multipart/"):
@@ -120,7 +122,10 @@ class _Walk:
     def _headers(self, start: int) -> tuple[Fields, int]:
         """The fields of the header block at `start`, and where its body begins."""
         raw, limit = self.raw, start + self.header_bytes_left
-        end = _end(_HEADER_BLOCK, raw, start, limit)
+        end = start
+        if _NAME.match(raw, start, limit):
+            last = _BEFORE_BODY.search(raw, start, limit)
+            end = last.end() if last else min(limit, len(raw))
         fields = _FIELD.findall(undo_delivery(raw[start:end]))
         self.header_bytes_left -= end - start
         blank = _BLANK_LINE.match(raw, end) if end < limit else None
@@ -179,8 +184,8 @@ class _Walk:
         return None
 
 
-def _end(pattern: re.Pattern[bytes], raw: bytes | bytearray, start: int, limit: int) -> int:
-    match = pattern.match(raw, start, limit)
+def _after_lead_in(raw: bytes | bytearray, start: int, limit: int) -> int:
+    match = _LEAD_IN.match(raw, start, limit)
     return match.end() if match else start
 
 
@@ -198,7 +203,7 @@ def _token(value: bytes | None) -> bytes:
 
 def _parameter(value: bytes | None, name: bytes) -> bytes:
     """A parameter's value, with RFC 2231's sections joined and its percent signs decoded."""
-    if not value or name not in value.lower():
+    if not value or value.lower().find(name) < 0:
         return b""
     sections = b""
     for parameter in islice(_PARAMETER.finditer(value, 0, _MAX_VALUE), _MAX_PARAMETERS):

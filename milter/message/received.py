@@ -7,18 +7,19 @@ network differ by the mail's route, and are left out.
 
 import re
 
+_PRIVATE = (
+    rb"(?:0|10|127|192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\."
+    rb"|(?![23][0-9a-f]{3}:)[0-9a-f]*+:"  # public IPv6 is 2000::/3
+)
 # Postfix, Sendmail:  from HELO (USER@NAME [ADDRESS])
 # qmail:              from NAME (HELO HELO) (ADDRESS)
 # Exim:               from NAME ([ADDRESS]:PORT helo=HELO)   or   from [ADDRESS] (helo=HELO)
+# `(?:x|)` is `(?:x)?`, but quicker.
 _HOP = re.compile(
-    rb"from\s++(?:(?P<first>\S++)\s++)?(?:\(helo (?P<qmail>[^\s)]*+)\)\s++)?"
-    rb"\(?(?:[^\s@]*+@)?(?:(?P<name>[\w.-]++)\s++)?\[?(?:ipv6:)?(?:::ffff:)?"
-    rb"(?P<address>\d++\.\d++\.\d++\.\d++|[0-9a-f]*+:[0-9a-f:]++)"
-    rb"(?:\]\S*+\s++\(?(?:port=\d++\s)?helo=(?P<exim>[^\s)]++))?"
-)
-_PRIVATE = re.compile(
-    rb"(?:0|10|127|192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\."
-    rb"|(?![23][0-9a-f]{3}:)[0-9a-f]*:"  # public IPv6 is 2000::/3
+    rb"from\s++(?:(?P<first>[!-\xff]++)\s++|)(?:\(helo (?P<qmail>[^\s)]*+)\)\s++|)"
+    rb"\(?(?:[!-?A-\xff]*+@|)(?:(?P<name>[a-z0-9_.-]++)\s++|)\[?(?:ipv6:|)(?:::ffff:|)"
+    rb"(?:%b|(?P<address>\d++\.\d++\.\d++\.\d++|[0-9a-f]*+:[0-9a-f:]++)"
+    rb"(?:\]\S*+\s++\(?(?:port=\d++\s|)helo=(?P<exim>[^\s)]++)|))" % _PRIVATE
 )
 
 
@@ -26,7 +27,7 @@ def public_hop(received: bytes) -> bytes:
     """`HELO NAME ADDRESS` of the sending host, or nothing if it is not shown or not public."""
     received = received.lower()
     hop = _HOP.match(received)
-    if not hop or _PRIVATE.match(hop["address"]):
+    if not hop or not hop["address"]:
         return b""
     first, qmail, name, address, exim = hop.groups()
     if qmail or exim or (not name and b"(exim " in received):

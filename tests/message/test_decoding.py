@@ -64,6 +64,7 @@ def test_a_subject_is_decoded(written, subject):
     [
         ("fr\u200bee mo\xadney\u2060\ufeff", "free money"),
         ("𝐅𝐫𝐞𝐞 ｍｏｎｅｙ ⓝⓞⓦ", "Free money now"),
+        ("ꜰʀᴇᴇ ᴍᴏɴᴇʏ", "free money"),
         ("f\u0332r\u0332e\u0332e\u0332 cafe\u0301", "free café"),
         ("Vеrify yοur ассоunt with а сору", "Verify your account with a copy"),
         ("Cкидки нa вcе товары, а iPhone в подарок", "Скидки на все товары, а iPhone в подарок"),
@@ -71,7 +72,17 @@ def test_a_subject_is_decoded(written, subject):
         (f"{RUSSIAN}, а у вас Windows?", f"{RUSSIAN}, а у вас Windows?"),
         ("Καλημέρα και ευχαριστώ", "Καλημέρα και ευχαριστώ"),
     ],
-    ids=["invisible", "styled", "combining", "in Latin", "in Cyrillic", "padding", "Russian", "Greek"],
+    ids=[
+        "invisible",
+        "styled",
+        "small",
+        "combining",
+        "in Latin",
+        "in Cyrillic",
+        "padding",
+        "Russian",
+        "Greek",
+    ],
 )
 def test_disguised_letters_read_as_they_look_and_honest_ones_stay(written, seen):
     assert extract(part(written)).text.decode() == seen

@@ -53,6 +53,7 @@ def test_the_walk_finds_the_parts_that_the_standard_library_finds(raw, line_ends
         b"Content-Type: message/rfc822\n\nFrom a@b Mon Jan  4 10:00:00 2027\nSubject: inner\n\nthe text",
         b"Content-Transfer-Encoding: BASE64 (really)\n\ndGhl*IHRl\n eHQ",
         b"Content-Transfer-Encoding: base64\n\ndGhlIHRleHQgQ",
+        b"Content-Transfer-Encoding: quoted-printable\n\nthe te=  \r\nxt",
         multipart(
             b"Content-Type: multipart/mixed; boundary=open\n\n--open\nContent-Type: a/b\n", b"\nthe text"
         ),
@@ -61,7 +62,7 @@ def test_the_walk_finds_the_parts_that_the_standard_library_finds(raw, line_ends
         multipart(part("filler " * 50_000, headers="Content-Disposition: attachment\n"), part("the text")),
         part(" \n" * 10_000 + "the text"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_the_text_is_found_however_odd_the_structure(raw):
     assert extract(raw).text == b"the text"
