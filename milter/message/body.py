@@ -47,14 +47,13 @@ def text_contents(raw: bytes | bytearray, parts: list[Part], notes: list[bytes])
 def read_body(contents: Contents, notes: list[bytes]) -> Body:
     body = Body()
     pages = [part for part, _ in contents if part.type == _HTML]
-    html_alternative = bool(pages) and any(part.alternative for part in pages)
     passed_over = []  # of alternatives, a mail client shows the HTML
     for part, content in contents:
         if part.encoding == b"base64":
             notes.append(b"text:base64")
         if part.type == _HTML:
             text = _read_page(_text(part, content), len(pages), body, notes)
-        elif part.alternative and html_alternative:
+        elif part.alternative and any(page.alternative for page in pages):
             passed_over.append((part, content))
             continue
         else:

@@ -8,7 +8,7 @@ _CR, _ESCAPE, _QUESTION_MARK = b"\r\x1b?"  # `in` finds a number several times a
 _CUT_LINE = re.compile(rb"\n (?<=\n.{998}\n )")
 _SHORT_LINES = re.compile(rb"(?>.{0,997}\n)*.{0,997}\Z", re.DOTALL)  # takes a dozen lines at a step
 _BARE_CR = re.compile(rb"\r(?!\n)")
-_ANY_QUOTED_FROM = re.compile(rb"From (?<=>From )")  # twice as fast as `in`, or as the next one
+_ANY_QUOTED_FROM = re.compile(rb"From (?<=>From )")  # quicker to rule out than the pattern below
 _QUOTED_FROM = re.compile(rb"\n>+From ")
 _PADDED_BREAK = re.compile(rb"= [ \t]*+\n")  # RFC 2045, section 6.7: transport may add the white space
 _NOT_BASE64 = bytes(range(256)).translate(

@@ -26,7 +26,7 @@ MAX_NOTES = 2000
 MAX_FILE_NAME = 100
 
 MAX_FILE_NAMES = 10
-_VERDICT = re.compile(rb"\nx-spam-verdict[ \t]*:\s*(\w+)")
+_VERDICT = re.compile(rb"\nx-spam-verdict[ \t]*:\s*(\w+)", re.IGNORECASE)
 
 
 class Extract(msgspec.Struct, frozen=True, array_like=True):
@@ -69,11 +69,11 @@ def read(raw: bytes | bytearray, subject_tag: str = "") -> Reading:
     structure = walk(raw)
     notes: list[bytes] = []
     contents = text_contents(raw, structure.parts, notes)
-    verdict = _VERDICT.search(b"\n" + raw[: min(structure.body, 65536)].removeprefix(b"\xef\xbb\xbf").lower())
+    verdict = _VERDICT.search(b"\n" + raw[: min(structure.body, 65536)].removeprefix(b"\xef\xbb\xbf"))
     return Reading(
         identity(raw, structure, contents, subject_tag),
         _extract(structure, contents, subject_tag, notes),
-        verdict[1].decode() if verdict else None,
+        verdict[1].decode().lower() if verdict else None,
     )
 
 

@@ -6,7 +6,7 @@ another filter's verdict would be learnt in place of the mail itself.
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from milter.message.decoding import clip, header_text, needs_decoding
 from milter.message.disguises import legible
@@ -36,6 +36,7 @@ _LEFT_OUT = re.compile(
 _FOLD = re.compile(rb"\n[ \t]+")
 _POSTFIX_ID = re.compile(rb"<\d{14}\.[0-9A-F]{6,}@")
 _SIGNER = re.compile(rb"d=(?<![^;\s]d=)[\w.-]+")  # a search is quick only if it starts with a letter
+_FIRST_WORD = re.compile(rb"^\S+")
 _RESULT = re.compile(rb"[sd](?<!\w.)(?:pf|kim|marc)=\w+")
 
 
@@ -77,13 +78,13 @@ def readable(value: bytes, limit: int, notes: list[bytes]) -> bytes:
 def _treatment(name: bytes) -> tuple[bytes, Callable[[bytes], bytes]]:
     """How a kept header's line starts (nothing if it is left out), and what reduces its value."""
     name = name.lower()
-    reducers = {
+    reducers: dict[bytes, Callable[[bytes], bytes]] = {
         b"received": public_hop,
         b"message-id": senders_id,
-        b"dkim-signature": _signer,
-        b"domainkey-signature": _signer,
-        b"authentication-results": _results,
-        b"received-spf": _first_word,
+        b"dkim-signature": partial(_matches, _SIGNER),
+        b"domainkey-signature": partial(_matches, _SIGNER),
+        b"authentication-results": partial(_matches, _RESULT),
+        b"received-spf": partial(_matches, _FIRST_WORD),
     }
     return b"" if _LEFT_OUT.fullmatch(name) else name + b": ", reducers.get(name, bytes.strip)
 
@@ -93,13 +94,5 @@ def senders_id(value: bytes) -> bytes:
     return b"" if _POSTFIX_ID.match(value) else value.strip()
 
 
-def _signer(value: bytes) -> bytes:
-    return b" ".join(_SIGNER.findall(value))
-
-
-def _results(value: bytes) -> bytes:
-    return b" ".join(_RESULT.findall(value))
-
-
-def _first_word(value: bytes) -> bytes:
-    return b"".join(value.split()[:1])
+def _matches(pattern: re.Pattern[bytes], value: bytes) -> bytes:
+    return b" ".join(pattern.findall(value))

@@ -53,11 +53,8 @@ _PLAIN = _Style(False, False, "", "")
 
 def take_hidden(document: Document, pages: int) -> str:
     """Remove all that is not shown from the document, and return the text among it."""
-    sheet = ""
-    for element in list(document.iter_elements(("style", "script", "title", "template"))):
-        text = element.extract().text
-        if element.tag == "style":
-            sheet += text
+    sheet = "".join(cast(list[str], document.xpath("/descendant::style/text()")))
+    document.remove("style,script,title,template")
     if sheet:
         _inline(document, sheet[: MAX_STYLESHEET // pages], pages)
     canvas = "" if "background" in sheet else _WHITE  # a stylesheet's background may be behind any text

@@ -33,8 +33,7 @@ _LEAD_IN = re.compile(
     rb"|(?:[ \t].*+\n)+(?=[!-9;-~]++:)){0,100}"  # the end of a folded header whose start is lost
 )
 # The first line that is neither a header nor its continuation starts the body, as in Postfix.
-_NAME = re.compile(rb"(?!--)[!-9;-~]++[ \t]*+:")
-_BEFORE_BODY = re.compile(rb"\n(?![ \t]|%b)" % _NAME.pattern)
+_HEADER_BLOCK = re.compile(rb"(?![ \t])(?:(?:[ \t]|(?!--)[!-9;-~]++[ \t]*+:).*+\n?)*")
 # A repeated or optional group is slow to enter, so the common case passes it by as an empty alternative.
 _FIELD = re.compile(rb"\n([!-9;-~]{1,60}+)[^:]*+:[ \t]*+(.*+(?:\n[ \t].*+(?:\n[ \t].*+)*|))")
 _C = frozenset(b"Cc")  # as in Content-Type
@@ -77,7 +76,7 @@ class _Walk:
         self.cut = False
 
     def run(self) -> Structure:
-        top, body = fields, at = self._headers(_after_lead_in(self.raw, 0, 65536))
+        top, body = fields, at = self._headers(_end(_LEAD_IN, self.raw, 0, 65536))
         containers: list[bytes] = []
         parts: list[Part] = []
         default = b"text/plain"
@@ -89,12 +88,15 @@ class _Walk:
             encoding = _token(mime.get(b"content-transfer-encoding"))
             if kind in (b"message/rfc822", b"message/global") and encoding != b"base64":
                 containers.append(kind)
-                fields, at = self._headers(_after_lead_in(self.raw, at, at + 1000))
+                fields, at = self._headers(_end(_LEAD_IN, self.raw, at, at + 1000))
                 default = b"text/plain"
                 continue
             if multipart := kind.startswith(b"multipart/"):
                 containers.append(kind)
-                self._enter(_parameter(declared, b"boundary"), kind)
+                if len(self.open) == MAX_DEPTH:
+                    self.cut = True
+                elif boundary := _parameter(declared, b"boundary"):
+                    self.open[boundary] = kind
             alternative = b"multipart/alternative" in self.open.values()
             end, following = self._next_part(at)
             if not multipart:
@@ -113,19 +115,10 @@ class _Walk:
             self.cut = True
         return Structure(top, body, containers, parts, self.cut)
 
-    def _enter(self, boundary: bytes, kind: bytes) -> None:
-        if len(self.open) == MAX_DEPTH:
-            self.cut = True
-        elif boundary:
-            self.open[boundary] = kind
-
     def _headers(self, start: int) -> tuple[Fields, int]:
         """The fields of the header block at `start`, and where its body begins."""
         raw, limit = self.raw, start + self.header_bytes_left
-        end = start
-        if _NAME.match(raw, start, limit):
-            last = _BEFORE_BODY.search(raw, start, limit)
-            end = last.end() if last else min(limit, len(raw))
+        end = _end(_HEADER_BLOCK, raw, start, limit)
         fields = _FIELD.findall(undo_delivery(raw[start:end]))
         self.header_bytes_left -= end - start
         blank = _BLANK_LINE.match(raw, end) if end < limit else None
@@ -184,8 +177,8 @@ class _Walk:
         return None
 
 
-def _after_lead_in(raw: bytes | bytearray, start: int, limit: int) -> int:
-    match = _LEAD_IN.match(raw, start, limit)
+def _end(pattern: re.Pattern[bytes], raw: bytes | bytearray, start: int, limit: int) -> int:
+    match = pattern.match(raw, start, limit)
     return match.end() if match else start
 
 
