@@ -45,7 +45,7 @@ def restore(sources: Sources, file: Path, yes: bool) -> None:
 
     database = Database(sources.load().database)
     verify_backup(file)
-    if sys.stdin.isatty() and not yes:
+    if not yes and sys.stdin and sys.stdin.isatty():
         click.confirm(f"Replace all that {database.name} holds?", abort=True, err=True)
     try:
         database.check_integrity()
