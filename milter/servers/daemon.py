@@ -12,7 +12,7 @@ from milter import __version__
 from milter.config import Sources
 from milter.errors import NbmilterError
 from milter.servers.listeners import address_of, listening
-from milter.servers.process import prepare_process, start_logging
+from milter.servers.process import log_message, prepare_process, start_logging
 from milter.servers.service import Service, log
 from milter.servers.supervisor import Supervisor
 from milter.servers.systemd import Notifier
@@ -29,7 +29,7 @@ def serve(sources: Sources, workers: int = 1) -> None:
     prepare_process()
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # until there are handlers
     notifier = Notifier()
-    service = Service(settings, tally=Tally(workers), sources=sources)
+    service = Service(settings, tally=Tally(workers), sources=sources, log_message=log_message)
     with listening(settings.listeners) as sockets:
         places = ", ".join(f"{name} on {address_of(listener)}" for name, listener in sockets)
 

@@ -44,11 +44,14 @@ class _LogFormat(logging.Formatter):
 
 
 def start_logging() -> None:
-    # The Logging HOWTO's switches for what our lines do not show. There is one line a message.
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
-    logging._srcfile = None
     stream = os.fstat(sys.stderr.fileno())
     handler = logging.StreamHandler()
     handler.setFormatter(_LogFormat(os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     log.setLevel(logging.INFO)
+
+
+def log_message(line: str) -> None:
+    """What `log.info` would write. Through `logging`, a message's line is a twentieth of its whole cost."""
+    with suppress(OSError):
+        os.write(sys.stderr.fileno(), f"{line}\n".encode())

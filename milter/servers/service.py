@@ -23,6 +23,7 @@ log = logging.getLogger("nbmilter")
 
 # A message this small is taken however full the memory is, so large ones cannot starve ordinary mail.
 SMALL_MESSAGE = 64 * 1024
+GATHERING_TURNS = 8  # of the event loop: the most that a message waits for others to be scored with it
 
 
 class Refused(Exception):
@@ -42,15 +43,18 @@ class Service:
         model: Model | None = None,
         tally: Tally | None = None,
         sources: Sources | None = None,
+        log_message: Callable[[str], None] = log.info,
     ) -> None:
         self.settings = settings
         self.sources = sources or Sources()
+        self.log_message = log_message
         self.model = model
         self.tally = tally or Tally()
         self.sessions: set[Session] = set()
         self.draining = False
         self.shared: dict[str, Any] = {}  # what a listener's connections have in common, by its name
         self.one_trainer = asyncio.Lock()  # held around a subprocess that learns, which is large
+        self._gathered: list[tuple[Callable[[], Verdict], asyncio.Future[Verdict]]] = []
 
     def open(
         self, interface: str, transport: asyncio.BaseTransport, hang_up: Callable[[str], None]
@@ -79,6 +83,23 @@ class Service:
             ipaddress.ip_network(text, strict=False) for text in self.settings.listeners[interface].allow
         )
         return client.is_loopback or any(client in network for network in networks)
+
+    def score_soon(self, score: Callable[[], Verdict]) -> asyncio.Future[Verdict]:
+        """Run `score` in a row with other clients'. Each run finds the CPU's caches warm from the last."""
+        loop = asyncio.get_running_loop()
+        if not self._gathered:
+            loop.call_soon(self._gather, loop, min(GATHERING_TURNS, len(self.sessions) - 1))
+        self._gathered.append((score, verdict := loop.create_future()))
+        return verdict
+
+    def _gather(self, loop: asyncio.AbstractEventLoop, turns: int) -> None:
+        if turns > 0:
+            loop.call_soon(self._gather, loop, turns - 1)
+            return
+        gathered, self._gathered = self._gathered, []
+        for score, verdict in gathered:
+            if not verdict.cancelled():
+                verdict.set_result(score())
 
     def sweep(self) -> None:
         """Hang up on idle clients and, when draining, on all that have no message in hand."""
@@ -150,7 +171,7 @@ class Session:
             f" score={verdict.shown_score} size={size} time={self._seconds * 1000:.1f}ms {outcome}"
         )
         self._seconds = 0.0
-        log.info(printable(line.rstrip()))
+        self.service.log_message(printable(line.rstrip()))
 
     def relay_failed(self, reason: str) -> None:
         """Log and count that the next hop could not be reached, or broke off."""

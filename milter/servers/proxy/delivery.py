@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from functools import partial
 
 from milter.message.tagging import retag_head
 from milter.scoring.verdict import Verdict
@@ -18,7 +19,8 @@ async def deliver_smtp(
     session: Session, hop: NextHop, envelope: Envelope, message: bytearray, reject_score: float | None
 ) -> list[bytes]:
     """One copy and one reply: a single user's own verdict, or the shared one for several users."""
-    verdict = session.score(message, *(recipient.address for recipient in envelope.recipients))
+    addresses = [recipient.address for recipient in envelope.recipients]
+    verdict = await session.service.score_soon(partial(session.score, message, *addresses))
     queue_id = envelope.queue_id(message)
     # A client that has queued the message could only bounce it, to a sender who is probably forged.
     if should_reject(verdict, reject_score) and not queue_id:

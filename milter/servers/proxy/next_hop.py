@@ -37,6 +37,7 @@ class NextHop(asyncio.Protocol):
         self.failure = ""
         self.session = session
         self._lmtp = lmtp
+        self._loop = asyncio.get_running_loop()  # asking for it costs a system call
         self._transport: asyncio.Transport | None = None
         self._partial_line = b""
         self._partial_reply = b""
@@ -58,7 +59,7 @@ class NextHop(asyncio.Protocol):
 
     async def connect(self) -> None:
         """Connect and greet under the client's name."""
-        loop, address = asyncio.get_running_loop(), self.address
+        loop, address = self._loop, self.address
         try:
             async with asyncio.timeout(min(GREETING_SECONDS, self.session.settings.limits.idle_seconds / 2)):
                 if address.path:
@@ -145,7 +146,7 @@ class NextHop(asyncio.Protocol):
         return self._failed()
 
     async def _change(self) -> None:
-        self._waiter = asyncio.get_running_loop().create_future()
+        self._waiter = self._loop.create_future()
         try:
             await self._waiter
         finally:
