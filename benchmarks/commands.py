@@ -1,47 +1,16 @@
 """`learn` and `check` beside bogofilter, `filter` beside bare imports, and growth with the ledger.
 
-    python -m benchmarks.commands INDEX... [--messages 20000] [--growth]
-
-Every figure is of the whole process and its children, and is the best of several taken in turns.
+Every figure is of the whole process and its children.
 """
 
-import argparse
 import os
-import resource
 import shutil
-import subprocess
 import sys
-import tempfile
-import time
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from benchmarks.corpus import corpus
+from benchmarks.measure import best, comparison, run
 from tests.programs import need
-
-LABELS = ("spam", "ham")
-
-
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-
-
-def cost(*commands, stdin=os.devnull):
-    def cpu():
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    started, before = time.perf_counter(), cpu()
-    for command in commands:
-        with Path(stdin).open("rb") as source:
-            done = subprocess.run(command, stdin=source, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-        assert done.returncode == 0 and b"unscored" not in done.stderr, done.stderr
-    return Cost(time.perf_counter() - started, cpu() - before)
-
-
-def best(rounds, *trials):
-    results = zip(*([trial() for trial in trials] for _ in range(rounds)), strict=True)
-    return [Cost(min(each.wall for each in costs), min(each.cpu for each in costs)) for costs in results]
 
 
 def nbmilter(home):
@@ -52,83 +21,53 @@ def bogofilter(home):
     return [need("bogofilter", "bogofilter"), "-C", "-d", home, "--db-transaction=no"]
 
 
-def unpack(folder, indexes, count):
-    """A file for each message, in a folder for each label."""
-    folders = [folder / label for label in LABELS]
-    for each in folders:
-        each.mkdir(parents=True)
-    for number, (label, raw) in enumerate(corpus(indexes, count)):
-        (folder / label / str(number)).write_bytes(raw)
-    return folders
-
-
-def afresh(home, *commands):
+def learn_afresh(program, work, count):
+    home, (spam, ham) = work.folder / f"{program.__name__}{count}", work.unpacked(count)
     shutil.rmtree(home, ignore_errors=True)
     home.mkdir()
-    return cost(*commands)
+    as_spam, as_ham = (["learn", "spam"], ["learn", "ham"]) if program is nbmilter else (["-sB"], ["-nB"])
+    return run([*program(home), *as_spam, spam], [*program(home), *as_ham, ham])
 
 
-def learn_all(home, folders):
-    return afresh(home, *([*nbmilter(home), "learn", each.name, each] for each in folders))
+def trained(program, work, count):
+    """The program's command line, once it has learnt `count` messages."""
+    if not (home := work.folder / f"{program.__name__}{count}").exists():
+        learn_afresh(program, work, count)
+    return program(home)
 
 
-def start_up(home, message):
-    """`filter` on one message, and the imports that it cannot do without."""
-    imports = [sys.executable, "-c", "import numpy, sqlalchemy"]
-    return best(15, lambda: cost([*nbmilter(home), "filter"], stdin=message), lambda: cost(imports))
+def learn(work):
+    trials = (partial(learn_afresh, program, work, work.messages) for program in (nbmilter, bogofilter))
+    yield comparison(work.messages, "bogofilter", *best(work.rounds, *trials))
 
 
-def beside_bogofilter(work, indexes, count, rounds):
-    folders, ours, theirs = unpack(work / "mail", indexes, count), work / "ours", work / "theirs"
-    register = [
-        [*bogofilter(theirs), flag, "-B", each] for flag, each in zip(("-s", "-n"), folders, strict=True)
-    ]
-    trials = {
-        "learn": (lambda: learn_all(ours, folders), lambda: afresh(theirs, *register)),
-        "check": (
-            lambda: cost([*nbmilter(ours), "check", *folders]),
-            lambda: cost([*bogofilter(theirs), "-e", "-TT", "-B", *folders]),
-        ),
-    }
-    for name, pair in trials.items():
-        us, them = best(rounds, *pair)
-        print(
-            f"{name} {count:,} messages: nbmilter {us.wall:.2f} s ({us.cpu:.2f} s of CPU), bogofilter"
-            f" {them.wall:.2f} s ({them.cpu:.2f} s);"
-            f" {them.wall / us.wall:.2f}x by wall, {them.cpu / us.cpu:.2f}x by CPU"
-        )
-    us, them = start_up(ours, min(folders[0].iterdir()))
-    print(f"filter: {us.wall * 1000:.0f} ms, imports {them.wall * 1000:.0f} ms; {us.wall / them.wall:.2f}x")
+def check(work):
+    mail = work.unpacked(work.messages)
+    ours = partial(run, [*trained(nbmilter, work, work.messages), "check", *mail])
+    theirs = partial(run, [*trained(bogofilter, work, work.messages), "-e", "-TT", "-B", *mail])
+    yield comparison(work.messages, "bogofilter", *best(work.rounds, ours, theirs))
 
 
-def growth(work, indexes, rounds):
-    probe = unpack(work / "probe", indexes, 10_000)
-    for count in (10_000, 100_000):
-        command = nbmilter(home := work / f"site{count}")
-        learn_all(home, unpack(work / str(count), indexes, count))
-        commands = ([*command, "rebuild"], [*command, "check", *probe])
-        rebuild, check = best(rounds, *(lambda each=each: cost(each) for each in commands))
-        print(
-            f"{count:,} learnt: rebuild {rebuild.wall:.2f} s, check of 10,000 {check.cpu:.2f} s of CPU,"
-            f" filter {start_up(home, min(probe[0].iterdir()))[0].wall * 1000:.0f} ms,"
-            f" database {(home / 'nbmilter.db').stat().st_size / 1e6:.0f} MB"
-        )
+def filtering(work, count):
+    message = min(work.unpacked(count)[0].iterdir())
+    return partial(run, [*trained(nbmilter, work, count), "filter"], stdin=message)
 
 
-def main(arguments=None):
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("indexes", nargs="+", type=Path, metavar="INDEX")
-    parser.add_argument("--messages", type=int, default=20_000)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--growth", action="store_true", help="also compare 10,000 and 100,000 learnt messages"
-    )
-    options = parser.parse_args(arguments)
-    with tempfile.TemporaryDirectory() as work:
-        beside_bogofilter(Path(work), options.indexes, options.messages, options.rounds)
-        if options.growth:
-            growth(Path(work), options.indexes, options.rounds)
+def filter_one(work):
+    imports = partial(run, [sys.executable, "-c", "import numpy, sqlalchemy"])
+    ours, bare = (each.wall for each in best(5 * work.rounds, filtering(work, work.messages), imports))
+    yield f"{ours * 1000:.0f} ms; only the imports {bare * 1000:.0f} ms; {ours / bare:.2f}x as long"
 
 
-if __name__ == "__main__":
-    main()
+def growth(work):
+    few, many = counts = work.messages // 2, work.messages * 5
+    sites, mail = [trained(nbmilter, work, count) for count in counts], work.unpacked(few)
+    checks = best(work.rounds, *(partial(run, [*site, "check", *mail]) for site in sites))
+    filters = best(5 * work.rounds, *(filtering(work, count) for count in counts))
+    for name, unit, (small, large) in (
+        (f"check of {few:,}", "s of CPU", [each.cpu for each in checks]),
+        ("filter", "ms", [each.wall * 1000 for each in filters]),
+        ("rebuild", "s", [run([*site, "rebuild"]).wall for site in sites]),
+        ("database", "MB", [site[-1].stat().st_size / 1e6 for site in sites]),
+    ):
+        yield f"{name}: {small:.2f} {unit} at {few:,} learnt, {large:.2f} at {many:,}; {large / small:.2f}x"

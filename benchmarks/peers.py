@@ -1,4 +1,4 @@
-"""rspamd and SpamAssassin's spamd from Debian, each with one worker and only its Bayes classifier.
+"""The other servers. rspamd and SpamAssassin each have one worker and only their Bayes classifier.
 
 No network check is loaded, and the benchmarks run them where there is only loopback.
 """
@@ -6,9 +6,11 @@ No network check is loaded, and the benchmarks run them where there is only loop
 import http.client
 import socket
 import subprocess
+import sys
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
+from benchmarks.workload import teach
 from tests.programs import free_port, need, wait_until
 
 RSPAMD_CONF = """
@@ -54,6 +56,14 @@ bayes_min_ham_num 1
 add_header spam Flag _YESNOCAPS_
 report_safe 0
 dns_available no
+"""
+# Its own command would look up the host's name for each connection.
+AIOSMTPD = """
+import asyncio, sys, aiosmtpd.handlers, aiosmtpd.smtp
+asyncio.set_event_loop(loop := asyncio.new_event_loop())
+protocol = lambda: aiosmtpd.smtp.SMTP(aiosmtpd.handlers.Sink(), hostname="stock")
+loop.run_until_complete(loop.create_server(protocol, "127.0.0.1", sys.argv[1]))
+loop.run_forever()
 """
 
 
@@ -106,11 +116,24 @@ def spamassassin(folder, training):
     plugins = (f"loadplugin Mail::SpamAssassin::Plugin::{name}\n" for name in ("Check", "Bayes"))
     (site / "init.pre").write_text("".join(plugins))
     options = ["--local", f"--configpath={rules}", f"--siteconfigpath={site}"]
-    for label in ("spam", "ham"):
-        paths = [path for known, path in training if known == label]
-        learn = [need("sa-learn", "spamassassin"), *options, f"--prefspath={folder}/prefs", f"--{label}"]
-        subprocess.run([*learn, *paths], check=True, capture_output=True)
+    learn = [need("sa-learn", "spamassassin"), *options, f"--prefspath={folder}/prefs"]
+    teach(lambda label: [*learn, f"--{label}"], training)
     options += ["--nouser-config", "--username=nobody", "--syslog=null", f"--listen=127.0.0.1:{port}"]
     options += ["--max-children=1", "--max-conn-per-child=1000000"]
     with _running([need("spamd", "spamd", root=True), *options], port) as pid:
         yield Server(port, [pid])
+
+
+@contextmanager
+def aiosmtpd():
+    """A stock one that discards the mail."""
+    with _running([sys.executable, "-c", AIOSMTPD, port := free_port()], port) as pid:
+        yield Server(port, [pid])
+
+
+@contextmanager
+def smtp_sink(*options):
+    """Yields its address."""
+    address = f"127.0.0.1:{(port := free_port())}"
+    with _running([need("smtp-sink", "postfix", root=True), *options, "-u", "nobody", address, 1024], port):
+        yield address

@@ -10,9 +10,7 @@ The exit status is 1 if any was lost, bounced, altered or not tagged.
 import argparse
 import re
 import smtplib
-import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -20,8 +18,8 @@ from contextlib import ExitStack
 from itertools import cycle
 from pathlib import Path
 
-from benchmarks.corpus import corpus
 from benchmarks.faults import Cable, Faults, small_disk
+from benchmarks.workload import corpus, scratch, teach
 from milter.training.files import read_index
 from tests.integration.daemon import Daemon
 from tests.integration.postfix import Postfix
@@ -31,7 +29,7 @@ from tests.wire import essence, header, sendable
 
 MODES = ("before-queue", "after-queue", "lmtp", "milter")
 SENDERS = 4
-TRAINING = 500
+TRAINING = 1000
 CALM = 2  # seconds between faults
 
 
@@ -63,7 +61,7 @@ def collect(postfix, mailbox):
 
 def assemble(stack, mode):
     """Postfix, the daemon and the mailbox, with a cable before the filter's next hop."""
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+    folder = stack.enter_context(scratch())
     mailbox, port = stack.enter_context(NextHop()), free_port()
     if mode in ("lmtp", "milter"):
         cable = stack.enter_context(Cable(mailbox.port))
@@ -80,9 +78,7 @@ def assemble(stack, mode):
 def soak(mode, training, mail):
     with ExitStack() as stack:
         postfix, daemon, cable, mailbox = assemble(stack, mode)
-        for label in ("spam", "ham"):
-            paths = [path for known, path in training if known == label][:TRAINING]
-            subprocess.run([*daemon.command, "learn", label, *paths], check=True, capture_output=True)
+        teach(lambda label: [*daemon.command, "learn", label], training)
         stack.enter_context(daemon)
         senders = ThreadPoolExecutor(SENDERS)
         stack.callback(senders.shutdown, cancel_futures=True)
@@ -119,11 +115,7 @@ def soak(mode, training, mail):
 
 
 def deliver_unfiltered(mail):
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp") as folder,
-        NextHop() as mailbox,
-        Postfix(folder, None, mailbox.port) as postfix,
-    ):
+    with scratch() as folder, NextHop() as mailbox, Postfix(folder, None, mailbox.port) as postfix:
         for number, message in mail.items():
             send(postfix, number, message)
         return collect(postfix, mailbox)
@@ -136,7 +128,7 @@ def main(arguments=None):
     parser.add_argument("index", type=Path, nargs="+")
     options = parser.parse_args(arguments)
     mail = [sendable(raw) for _, raw in corpus(options.index, options.messages)]
-    passed = [soak(mode, read_index(options.index[0]), mail) for mode in options.mode or MODES]
+    passed = [soak(mode, read_index(options.index[0])[:TRAINING], mail) for mode in options.mode or MODES]
     if not all(passed):
         sys.exit(1)
 

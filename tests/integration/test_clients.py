@@ -10,7 +10,7 @@ import pytest
 from milter.snippets import snippet
 from tests.integration.daemon import Daemon
 from tests.programs import free_port, need
-from tests.tagged import FORGED, HAM, SPAM, verdict_of
+from tests.wire import FORGED, HAM, SPAM, verdict_of
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from tests.integration.unpacked import exim, sendmail
 from tests.mail import demo_mail
 from tests.next_hop import NextHop
 from tests.programs import free_port, wait_until
-from tests.tagged import FORGED, HAM, SPAM, crlf, spam_headers
+from tests.wire import FORGED, HAM, SPAM, crlf, spam_headers
 
 
 @pytest.mark.parametrize(("start", "table"), [(exim, "spamd"), (sendmail, "milter")])

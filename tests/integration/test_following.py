@@ -9,7 +9,7 @@ from tests.integration.daemon import Daemon
 from tests.mail import demo_mail, demo_mbox
 from tests.milter_client import MilterClient
 from tests.programs import wait_until
-from tests.tagged import crlf, spam_headers, verdict_of
+from tests.wire import crlf, spam_headers, verdict_of
 
 CONFIG = '[milter]\nlisten = "unix:milter.sock"\n'
 

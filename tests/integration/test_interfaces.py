@@ -6,7 +6,7 @@ from tests.integration.postfix import Postfix
 from tests.mail import demo_mail
 from tests.next_hop import NextHop
 from tests.programs import free_port, need, wait_until
-from tests.tagged import FORGED, crlf, spam_headers, verdict_of
+from tests.wire import FORGED, crlf, spam_headers, verdict_of
 
 ALICE = "alice@example.test"
 CONFIG = """

@@ -11,7 +11,7 @@ from tests.integration.postfix import Postfix
 from tests.milter_client import MilterClient
 from tests.next_hop import NextHop
 from tests.programs import free_port, need, wait_until
-from tests.tagged import FORGED, HAM, SPAM, spam_headers, verdict_of
+from tests.wire import FORGED, HAM, SPAM, spam_headers, verdict_of
 
 CONFIG = 'subject_tag = "[SPAM]"\n[milter]\nlisten = "127.0.0.1:{port}"\n'
 

@@ -13,7 +13,7 @@ import pytest
 from tests.integration.daemon import Daemon
 from tests.milter_client import MilterClient
 from tests.programs import free_port, need, wait_until
-from tests.tagged import SPAM, verdict_of
+from tests.wire import SPAM, verdict_of
 
 UNITS = sorted(
     unit for unit in (Path(__file__).parents[2] / "systemd").iterdir() if unit.suffix != ".sysusers"

@@ -10,7 +10,7 @@ from milter.servers.milter.conversation import Conversation
 from milter.servers.milter.wire import ProtocolError
 from tests.milter_client import edited, greeting, negotiation, packet, replies, transaction
 from tests.servers.sessions import connect, service
-from tests.tagged import FORGED, HAM, SPAM, verdict_of
+from tests.wire import FORGED, HAM, SPAM, verdict_of
 
 CONTINUE = (b"c", b"")
 CAUGHT = Verdict("spam", 7.5, 0.99)

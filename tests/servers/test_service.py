@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from milter.config import MEGABYTE
 from milter.servers.service import SMALL_MESSAGE, Refused, TooLarge
 from tests.servers.sessions import connect, service
-from tests.tagged import SPAM
+from tests.wire import SPAM
 
 TIGHT = {"message_mb": 2, "memory_mb": 3}
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from milter.servers.proxy import data
 from tests.servers.proxy.rig import HAM, MESSAGE, SPAM, header_lines, running
-from tests.wire import stuffed, with_crlf
+from tests.wire import crlf, stuffed
 
 TRICKY = st.lists(
     st.sampled_from([b"\r", b"\n", b"\r\n", b".", b"\r\n.", b"a", b" ", b"\0", b"\xff"]), max_size=30
@@ -31,12 +31,12 @@ def test_decoding_does_not_depend_on_how_the_stream_is_cut(body, following, cuts
             assert decoder.rest + (wire[end:] if end else b"") == following
             break
     assert decoder.rest is not None
-    assert decoded == with_crlf(message)
+    assert decoded == crlf(message)
 
 
 @given(TRICKY, st.integers(0, 30), st.integers(1, 5))
 def test_dots_are_stuffed_across_parts_and_pieces(body, cut, piece):
-    message = with_crlf(body + b"\r\n")
+    message = crlf(body + b"\r\n")
     with patch.object(data, "PIECE", piece):
         assert b"".join(data.encode(message[:cut], memoryview(message)[cut:])) == stuffed(message)
 
@@ -53,7 +53,7 @@ def test_output_equals_input_but_for_spam_headers_and_bare_line_feeds(interface)
             kept = b"".join(line for name, line in lines if name in NAMES[:4]) + b"\r\n" + body + b"\r\n"
             rig.hop.deliveries.clear()
             assert client.send(sent).startswith(b"250")
-            assert [mail.content for mail in rig.hop.deliveries] == [header_lines(HAM) + with_crlf(kept)]
+            assert [mail.content for mail in rig.hop.deliveries] == [header_lines(HAM) + crlf(kept)]
 
         check()
 
