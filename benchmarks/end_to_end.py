@@ -8,9 +8,9 @@ Postfix, the proxy and a Sieve rule. Then the mistakes are moved, learnt and sen
 
 import argparse
 import sys
-import tempfile
 from pathlib import Path
 
+from benchmarks.workload import scratch
 from milter.training.files import read_index
 from tests.integration.main_job import Site
 
@@ -21,7 +21,7 @@ def main(arguments=None):
     corpus = [(label, path.read_bytes()) for label, path in read_index(parser.parse_args(arguments).index)]
     split = len(corpus) * 2 // 3
     labels, mail = zip(*corpus[split:], strict=True)
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder, Site(folder) as site:
+    with scratch() as folder, Site(folder) as site:
         site.store(corpus[:split])
         site.retrain()
         arrivals = site.send(mail)

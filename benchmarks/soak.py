@@ -19,7 +19,7 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.faults import Cable, Faults, small_disk
-from benchmarks.workload import corpus, scratch, teach
+from benchmarks.workload import LABELS, corpus, scratch, teach
 from milter.training.files import read_index
 from tests.integration.daemon import Daemon
 from tests.integration.postfix import Postfix
@@ -29,7 +29,7 @@ from tests.wire import essence, header, sendable
 
 MODES = ("before-queue", "after-queue", "lmtp", "milter")
 SENDERS = 4
-TRAINING = 1000
+TRAINING = 500  # of each label
 CALM = 2  # seconds between faults
 
 
@@ -128,7 +128,11 @@ def main(arguments=None):
     parser.add_argument("index", type=Path, nargs="+")
     options = parser.parse_args(arguments)
     mail = [sendable(raw) for _, raw in corpus(options.index, options.messages)]
-    passed = [soak(mode, read_index(options.index[0])[:TRAINING], mail) for mode in options.mode or MODES]
+    listed = read_index(options.index[0])
+    training = [
+        entry for label in LABELS for entry in [each for each in listed if each[0] == label][:TRAINING]
+    ]
+    passed = [soak(mode, training, mail) for mode in options.mode or MODES]
     if not all(passed):
         sys.exit(1)
 

@@ -99,7 +99,10 @@ class Service:
         gathered, self._gathered = self._gathered, []
         for score, verdict in gathered:
             if not verdict.cancelled():
-                verdict.set_result(score())
+                try:
+                    verdict.set_result(score())
+                except Exception as error:  # it is that client's, and the others still wait
+                    verdict.set_exception(error)
 
     def sweep(self) -> None:
         """Hang up on idle clients and, when draining, on all that have no message in hand."""

@@ -1,4 +1,6 @@
+import asyncio
 import logging
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from milter.config import MEGABYTE
 from milter.servers.service import SMALL_MESSAGE, Refused, TooLarge
 from tests.servers.sessions import connect, service
-from tests.wire import SPAM
+from tests.wire import HAM, SPAM
 
 TIGHT = {"message_mb": 2, "memory_mb": 3}
 
@@ -94,3 +96,16 @@ def test_a_queue_id_cannot_forge_a_log_line(caplog):
     session.report(session.score(SPAM), len(SPAM), "A1\nerror: %s")
     [line] = caplog.messages
     assert line.startswith("A1\\nerror: %s: interface=milter verdict=spam score=")
+
+
+def test_clients_scored_in_a_row_get_their_own_verdicts_though_one_leaves_and_one_fails():
+    async def in_a_row():
+        shared = service()
+        scores = [partial(connect(shared).score, raw) for raw in (SPAM, SPAM, HAM)]
+        failed, left, spam, ham = map(shared.score_soon, [lambda: 1 / 0, *scores])
+        left.cancel()
+        await asyncio.wait([failed, spam, ham], timeout=20)
+        assert isinstance(failed.exception(), ZeroDivisionError)
+        assert (spam.result().is_spam, ham.result().is_spam) == (True, False)
+
+    asyncio.run(in_a_row())

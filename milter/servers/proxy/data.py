@@ -10,7 +10,7 @@ from collections.abc import Iterator
 CRLF = b"\r\n"
 END = b"\r\n.\r\n"
 # The most that is handled without giving other connections a turn. An ordinary message needs some
-# twenty turns, so it waits for twenty pieces of a large one.
+# thirty turns, so it waits for thirty pieces of a large one.
 PIECE = 32 * 1024
 
 # A pattern that starts with LF runs through text three times as fast as `bytes.replace` or `count`.
