@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from milter.message.extract import Extract
 
-FEATURE_VERSION = 3  # raise it when a stored model would no longer fit the features or the formulas
+FEATURE_VERSION = 1  # raise it when a stored model would no longer fit the features or the formulas
 FIELDS = ("headers", "words", "letters")
 BITS = 20  # of a slot, below its field's number
 GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"

@@ -28,6 +28,7 @@ class Calibration(NamedTuple):
 
     line: Platt
     ham_results: int = 0
+    spam_results: int = 0
     ham_lost: tuple[float, ...] = (0.0,) * _STEPS
     spam_caught: tuple[float, ...] = (0.0,) * _STEPS
 
@@ -62,7 +63,8 @@ def fit(scores: Sequence[float], labels: Sequence[bool], usual_slope: float) -> 
     # Little ham scores near the threshold, so a count of it is too rough to go by alone.
     lost = _share_flagged(odds, trust * ~spam) + _UNSEEN * _share_flagged(odds, trust * sigmoid(-odds))
     caught = _share_flagged(odds, trust * spam)
-    return Calibration(line, int(count[~spam].sum()), tuple(lost.tolist()), tuple(caught.tolist()))
+    ham_results, spam_results = int(count[~spam].sum()), int(count[spam].sum())
+    return Calibration(line, ham_results, spam_results, tuple(lost.tolist()), tuple(caught.tolist()))
 
 
 def scale_for(calibration: Calibration, budget: float) -> Scale:
@@ -70,7 +72,10 @@ def scale_for(calibration: Calibration, budget: float) -> Scale:
     within, ham = _STEP * sum(lost > budget for lost in calibration.ham_lost), calibration.ham_results
     # Clean results prove little until there are enough for the budget to have allowed a loss or two.
     least = max(math.log10(0.01 / budget), 0) + 3 / (1 + ham * budget)
-    return Scale(max(within, least) + 5 / math.sqrt(ham + 1))  # the estimate's own error
+    error = 5 / math.sqrt(ham + 1)  # of the estimate
+    # The odds of all mail rise with the share of spam, so the same odds let more ham be flagged.
+    outnumbered = math.log(max(calibration.spam_results / (2 * ham + 1), 1)) / 2
+    return Scale(max(within, least) + error + outnumbered)
 
 
 def _robust_line(
