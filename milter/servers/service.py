@@ -106,9 +106,9 @@ class Service:
 
     def sweep(self) -> None:
         """Hang up on idle clients and, when draining, on all that have no message in hand."""
-        oldest = time.monotonic() - self.settings.limits.idle_seconds
+        now, idle_seconds = time.monotonic(), self.settings.limits.idle_seconds
         for session in list(self.sessions):
-            if session.active_at < oldest:
+            if now - session.active_at > idle_seconds * session.patience:
                 session.end("idle for too long")
             elif self.draining and not session.busy:
                 session.end("shutting down, try again later")
@@ -122,6 +122,7 @@ class Session:
         self.interface = interface
         self.settings = service.settings  # a reload takes effect between messages
         self.active_at = time.monotonic()
+        self.patience = 1  # it may be idle for this many times `idle_seconds`
         self.busy = False
         self._held = 0
         self._seconds = 0.0

@@ -164,3 +164,16 @@ def test_an_aborted_message_leaves_nothing_behind():
 def test_nonsense_is_named(data, complaint):
     with pytest.raises(ProtocolError, match=complaint):
         Conversation(connect(service())).receive(data)
+
+
+def test_a_mail_server_may_be_silent_through_a_slow_upload_but_a_stranger_may_not():
+    running, reasons = service(), []
+    postfix, stranger = (connect(running, hang_up=reasons.append) for _ in range(2))
+    Conversation(postfix).receive(negotiation())
+    for session in (postfix, stranger):
+        session.active_at -= 7100
+    running.sweep()
+    assert running.sessions == {postfix}
+    postfix.active_at -= 101
+    running.sweep()
+    assert reasons == ["idle for too long"] * 2

@@ -17,6 +17,7 @@ from milter.servers.service import Refused, Session, TooLarge, should_reject
 MAX_SPAM_HEADERS = 1000  # each costs the mail server a search through the header
 MAX_RECIPIENTS = 100  # that are compared to see whether they are one user
 MAX_NAME = 320  # bytes kept of an address or a host's name
+PATIENCE = 12  # times `idle_seconds`: Postfix is silent for as long as its client uploads a message
 _MACROS = ord("D")
 _STEPS_WITH_MACROS = (b"E", b"N", b"T", b"M")  # Sendmail gives the queue id with MAIL, Postfix from DATA on
 
@@ -89,7 +90,7 @@ class Conversation:
         if version < 2 or actions & needed != needed:
             raise ProtocolError("the mail server does not let a milter add and change headers")
         options = offered & (sum(wire.NO_REPLY.values()) | wire.LEADING_SPACE)
-        self._steps = _STEPS
+        self._steps, self._session.patience = _STEPS, PATIENCE
         self._answered = {letter for letter, option in wire.NO_REPLY.items() if not options & option}
         if options & wire.LEADING_SPACE:
             self._colon, self._space = b":", b" "
