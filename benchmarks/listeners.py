@@ -111,7 +111,9 @@ def latency(work):
     """Whole connections of one ordinary message each, at half the top rate."""
     training, mail = work.halves()
     with nbmilter(training) as (ours, daemon):
-        rebuild = partial(run, ["nice", *daemon.command, "rebuild"])  # as the training unit runs it
+        rebuild = partial(
+            run, ["chrt", "--idle", "0", *daemon.command, "rebuild"]
+        )  # as the training unit runs it
         for name, send_large in large_senders(ours).items():
             port = ours["milter" if name == "milter" else "smtp"].port
             plan = milter_plan(port, mail, 1) if name == "milter" else smtp_plan(mail, 1)
