@@ -17,6 +17,7 @@ from milter.store.schema import events, messages, runs, state
 
 CHUNK = 500  # identities in one query
 _CHUNK: sa.BindParameter[bytes] = sa.bindparam("chunk", expanding=True)
+EVENTS = sa.select(*events.c[Event._fields]).order_by(events.c.id)  # its rows make Events, from the oldest
 
 Outcome = Literal["learnt", "relabelled", "unchanged", "forgotten", "unknown"]
 Histories = dict[bytes, list[Event]]
@@ -75,7 +76,7 @@ class Run:
         """Let what was held back from this user into the shared model."""
         if not self._dry_run:
             with self._database.writing() as connection:
-                set_scope(connection, "shared", events.c.user == user, events.c.scope == "held")
+                set_scope(connection, "shared", events.c.user == user, still_held())
 
     def _begin(self, connection: sa.Connection) -> int:
         if self.id is None:
@@ -127,6 +128,18 @@ def set_scope(connection: sa.Connection, scope: Scope, *which: sa.ColumnElement[
     return moved
 
 
+def still_held() -> sa.ColumnElement[bool]:
+    """The held events that their user has not replaced since. The others stay held, in case of an undo."""
+    later = events.alias("later")
+    replaced = sa.exists().where(
+        later.c.identity == events.c.identity,
+        later.c.user == events.c.user,
+        later.c.id > events.c.id,
+        later.c.scope != "undone",
+    )
+    return (events.c.scope == "held") & ~replaced
+
+
 def chunks(items: Iterable[bytes]) -> Iterator[list[bytes]]:
     listed = list(items)
     return (listed[start : start + CHUNK] for start in range(0, len(listed), CHUNK))
@@ -134,11 +147,10 @@ def chunks(items: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 def histories(connection: sa.Connection, identities: Collection[bytes] | None = None) -> Histories:
     """The events of these messages, or of all, from the oldest."""
-    query = sa.select(*events.c[Event._fields]).order_by(events.c.id)
     if identities is None:
-        results: Iterable[sa.Result[Any]] = [connection.execute(query)]
+        results: Iterable[sa.Result[Any]] = [connection.execute(EVENTS)]
     else:
-        query = query.where(events.c.identity.in_(_CHUNK))
+        query = EVENTS.where(events.c.identity.in_(_CHUNK))
         results = (connection.execute(query, {"chunk": chunk}) for chunk in chunks(identities))
     found = defaultdict(list)
     for result in results:
@@ -154,9 +166,8 @@ def changed_since(connection: sa.Connection, since: int) -> set[bytes]:
 
 def by_arrival(connection: sa.Connection) -> list[bytes]:
     """Every message, from the oldest."""
-    return list(
-        connection.scalars(sa.select(messages.c.identity).order_by(messages.c.received, messages.c.identity))
-    )
+    query = sa.select(messages.c.identity).order_by(messages.c.received, messages.c.identity)
+    return list(connection.scalars(query))
 
 
 def extracts(connection: sa.Connection, identities: Iterable[bytes]) -> Iterator[list[bytes]]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from milter.store.database import Database
-from milter.store.ledger import set_scope
+from milter.store.ledger import set_scope, still_held
 from milter.store.schema import events, runs
 
 
@@ -37,8 +37,9 @@ def list_runs(database: Database) -> list[RunSummary]:
 def undo_run(database: Database, run: int) -> int:
     """Void a run's events, so that earlier labels stand again. Returns how many there were."""
     with database.writing() as connection:
+        held = sa.select(events.c.user).where(events.c.scope == "held", events.c.run == run)
+        users = connection.scalars(held.distinct()).all()
+        voided = set_scope(connection, "undone", events.c.run == run)
         # A user's held labels were judged together, so what is left of them is judged again.
-        held = events.c.scope == "held"
-        users = connection.scalars(sa.select(events.c.user).where(held, events.c.run == run).distinct())
-        set_scope(connection, "new", held, events.c.user.in_(users.all()))
-        return set_scope(connection, "undone", events.c.run == run)
+        set_scope(connection, "new", still_held(), events.c.user.in_(users))
+        return voided

@@ -57,30 +57,25 @@ def vet(
         # first is believed.
         batches = connection.execute(query.order_by(newest.desc())).all()
         everyone = set(connection.scalars(sa.select(events.c.user).distinct())) if batches else set()
-    held_back = []
+    users, held_back = everyone - {ADMIN}, []
     for user, last in batches:
-        theirs = (events.c.user == user, events.c.id <= last, events.c.scope.in_(("new", "held")))
+        theirs = (events.c.user == user, events.c.id <= last, (events.c.scope == "new") | ledger.still_held())
         with database.reading() as connection:
-            rows = connection.execute(
-                sa.select(*events.c[Event._fields]).where(*theirs).order_by(events.c.id)
-            )
+            rows = connection.execute(ledger.EVENTS.where(*theirs))
             latest = {event.identity: event for event in map(Event._make, rows)}
             batch = {identity: event.label for identity, event in latest.items() if event.label}
             held = _try_batch(connection, settings, user, batch) if len(batch) >= MIN_BATCH else None
             # Naming a user by hand says that there are others, even if only the admin has trained.
-            contestable = [
-                event
-                for event in latest.values()
-                if len(everyone if event.kind == "told" else everyone - {ADMIN}) > 1 and not held
-            ]
-            model = current_model() if contestable else None
+            contestable = [e for e in latest.values() if len(everyone if e.kind == "told" else users) > 1]
+            model = current_model() if contestable and not held else None
             personal = _personal(connection, model, contestable) if model and model.ready else []
         scope: Scope = "held" if held else "shared"
         with database.writing() as connection:
             for chunk in ledger.chunks(personal):
                 ledger.set_scope(connection, "personal", *theirs, events.c.identity.in_(chunk))
             ledger.set_scope(connection, scope, *theirs)
-        held_back += [held] if held else []
+        if held:
+            held_back.append(held)
     return held_back
 
 
@@ -109,8 +104,8 @@ def _try_batch(
     """Train small models with and without the batch, and compare them on mail that neither has seen."""
     if not (trusted := _trusted(connection, user, batch)):
         return None
-    seen: Counter[Label] = Counter()
-    recent = sorted(i for i, label in trusted.items() if seen.update([label]) or seen[label] <= MAX_REFERENCE)
+    spam, ham = ([i for i, label in trusted.items() if label == wanted] for wanted in ("spam", "ham"))
+    recent = sorted(spam[:MAX_REFERENCE] + ham[:MAX_REFERENCE])
     test = {identity: trusted[identity] for identity in recent[::3]}
     base = {identity: trusted[identity] for identity in recent if identity not in test}
     # The batch has the weight in the small model that it would have in the real one, but is never
@@ -156,9 +151,8 @@ def _trusted(connection: sa.Connection, user: str, batch: Labels) -> Labels | No
 def _trained(connection: sa.Connection, settings: ModelSettings, labels: Labels) -> Model:
     model, order = Model(settings), sorted(labels)
     found = list(stored_features(connection, order))
-    examples: list[Example] = [
-        (each, labels[i] == "spam", "meant") for i, each in zip(order, found, strict=True)
-    ]
+    spam = (labels[identity] == "spam" for identity in order)
+    examples: list[Example] = [(*pair, "meant") for pair in zip(found, spam, strict=True)]
     train(model, examples, lambda places: (found[place] for place in places))
     return model
 

@@ -112,3 +112,21 @@ def test_undoing_a_held_run_frees_the_good_labels_that_were_held_with_it(site):
     assert site.status()["users"]["bob@example.org"]["held"] == 530
     site.run("undo", "3")
     assert (site.counts(), site.status()["problems"]) == ((130, 100), [])
+
+
+def test_held_labels_that_were_forgotten_do_not_hold_back_later_ones(site):
+    flood = mail("ham", 200, 1000)
+    site.train(100, *ANN).learn("spam", flood, *BOB)
+    site.run("forget", "-", *BOB, raws=flood)
+    site.learn("spam", mail("spam", 30, 2000), *BOB)
+    assert (site.counts(), site.status()["problems"]) == ((130, 100), [])
+
+
+def test_undoing_the_run_that_mended_swapped_folders_does_not_let_the_swap_in(site):
+    retrain(site, ann=folders(0))
+    before = site.scores()
+    assert retrain(site, ann=folders(0)[::-1]) == ["ann"]
+    assert retrain(site, ann=folders(0)) == []
+    site.run("undo", "last")
+    assert site.scores() == before
+    assert "held back" in site.status()["problems"][0]
