@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from milter.config import Settings
 from milter.errors import NbmilterError
+from milter.message.features import Features
 from milter.progress import progress
 from milter.scoring.lesson import Lesson
 from milter.scoring.model import Model
@@ -66,6 +67,7 @@ class Trainer:
         while (model := self._current_model()) and (head := self._stored.head):
             with self._database.reading() as connection:
                 if self._stored.stored_head(connection) != head:
+                    self._stored.forget()  # it may be gone, and then `refresh` would keep our copy
                     continue
                 lessons = self._load_lessons(connection)
                 changed = ledger.changed_since(connection, head.revision)
@@ -76,9 +78,7 @@ class Trainer:
             drift = head.drift + _drift(model, changes)
             if drift >= REBUILD_SHARE and len(changed) > FEW:
                 return False
-            model.calibrate(
-                [Lesson.unpack(taught[1]) for (_, user), taught in lessons.items() if user == ADMIN]
-            )
+            model.calibrate(Lesson.unpack(blob) for (_, user), (_, blob) in lessons.items() if user == ADMIN)
             whole = head.position >= MAX_CHANGES
             packed = msgspec.msgpack.encode(list(lessons.items()) if whole else changes)
             if self._stored.publish(model, packed, revision, drift, whole):
@@ -122,15 +122,15 @@ def _replay(connection: sa.Connection, model: Model, shared: dict[Key, Teaching]
 
     def examples() -> Iterator[Example]:
         with progress("Training", len(shared)) as advance:
-            for found, (label, basis) in zip(
-                stored_features(connection, identities), shared.values(), strict=True
-            ):
+            messages = stored_features(connection, identities)
+            for found, (label, basis) in zip(messages, shared.values(), strict=True):
                 yield found, label == "spam", basis
                 advance(1)
 
-    learnt = train(
-        model, examples(), lambda places: stored_features(connection, (identities[p] for p in places))
-    )
+    def refetch(places: list[int]) -> Iterator[Features]:
+        return stored_features(connection, (identities[place] for place in places))
+
+    learnt = train(model, examples(), refetch)
     return [(key, (shared[key], lesson.pack())) for key, lesson in zip(shared, learnt, strict=True)]
 
 
@@ -150,9 +150,8 @@ def _relearn(
     stale = [key for key, taught in lessons.items() if key[0] in touched and wanted.get(key) != taught[0]]
     for key, found in zip(stale, stored_features(connection, (key[0] for key in stale)), strict=True):
         model.unlearn(found, Lesson.unpack(lessons.pop(key)[1]), key[1])
-    fresh = _learn(
-        connection, model, {key: teaching for key, teaching in wanted.items() if key not in lessons}
-    )
+    unlearnt = {key: teaching for key, teaching in wanted.items() if key not in lessons}
+    fresh = _learn(connection, model, unlearnt)
     lessons.update(fresh)
     return [*((key, None) for key in stale), *fresh]
 
