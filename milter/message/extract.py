@@ -57,6 +57,11 @@ class Reading(NamedTuple):
     extract: Extract
     our_verdict: str | None  # of the topmost X-Spam-Verdict
 
+    @property
+    def tagged(self) -> bool | None:
+        """Whether our header says spam. "untrained" and "unscored" say nothing."""
+        return {"spam": True, "ham": False, "unsure": False}.get(self.our_verdict or "")
+
 
 def extract(raw: bytes | bytearray, subject_tag: str = "") -> Extract:
     structure = walk(raw)

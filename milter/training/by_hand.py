@@ -32,20 +32,16 @@ def tell(
             if _STARTS_AS_TEXT.match(raw):
                 yield name, raw
             else:
-                complain(
-                    f"{name}: not a mail message: it is {'binary or UTF-16' if raw.strip() else 'empty'}"
-                )
+                what = "binary or UTF-16" if raw.strip() else "empty"
+                complain(f"{name}: not a mail message: it is {what}")
 
     def to_acts(batch: list[Message]) -> list[Act]:
         acts = []
         for _, raw in batch:
             reading = read(raw, subject_tag)
-            correction = reading.our_verdict is not None and (reading.our_verdict == "spam") != (
-                label == "spam"
-            )
-            acts.append(
-                Act(reading.identity, reading.extract.pack(), label, user, "told", "file", now, correction)
-            )
+            correction = label is not None and reading.tagged == (label == "ham")
+            packed = reading.extract.pack()
+            acts.append(Act(reading.identity, packed, label, user, "told", "file", now, correction))
         return acts
 
     outcomes: Counter[Outcome] = Counter()

@@ -10,7 +10,7 @@ from milter.message.extract import Extract, extract
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.models import StoredModel
-from milter.store.schema import messages, model_parts
+from milter.store.schema import events, messages, model_parts
 from milter.training import trainer
 from milter.training.by_hand import tell
 from tests.mail import as_mbox
@@ -85,6 +85,28 @@ def test_a_trainer_that_is_overtaken_starts_again_from_the_winner(location, data
     monkeypatch.setattr(StoredModel, "publish", overtaken)
     trainer.Trainer(database, Settings()).update()
     assert site.counts() == (61, 61)
+
+
+def test_a_trainer_whose_stored_model_has_gone_builds_another(location, database, monkeypatch):
+    site, watching = Site(location).train(60), trainer.Trainer(database, Settings())
+    watching.update(rebuild=True)
+    with database.writing() as connection:  # as a restore does, if the backup's settings were others
+        connection.execute(model_parts.delete())
+    fetch, tries = StoredModel.fetch, iter(range(10))  # so that a loop fails, and does not hang
+    monkeypatch.setattr(StoredModel, "fetch", lambda stored: (next(tries), fetch(stored))[1])
+    watching.update()
+    assert site.counts() == (60, 60)
+
+
+def test_only_a_label_that_contradicts_a_verdict_is_a_correction(tmp_path):
+    site = Site(tmp_path / "site.db")
+    verdicts = (b"ham", b"unsure", b"spam", b"untrained", b"unscored")
+    raws = [b"X-Spam-Verdict: %b\n%b" % pair for pair in zip(verdicts, mail("spam", 5), strict=True)]
+    site.learn("spam", raws)
+    site.run("forget", "-", raws=raws)
+    with Database(site.location).reading() as connection:
+        corrections = connection.scalars(sa.select(events.c.correction).order_by(events.c.id)).all()
+    assert corrections == [True] * 2 + [False] * 8
 
 
 def test_trainers_at_once_lose_nothing(location, tmp_path):

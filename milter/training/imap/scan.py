@@ -33,7 +33,6 @@ SETTLED, WITHHELD = "already settled", "not given by the server"
 
 PLACED_SECONDS = 2  # from delivery to saving; less may be rounding
 SAVE_EVERY = 1000  # messages in a transaction
-TAGGED = {"spam": True, "ham": False, "unsure": False}  # "untrained" and "unscored" say nothing
 NEW = History()
 
 
@@ -62,9 +61,8 @@ class Scan:
         self.sightings = Sightings(database, key, dry_run)
         self.chosen = choose(client, mailbox)
         # Spam first: mail that is moved meanwhile then shows up in both kinds only if it is ham.
-        listed = [
-            list_folder(client, name, name in self.chosen.spam) for name in self.chosen.spam + self.chosen.ham
-        ]
+        spam, ham = self.chosen.spam, self.chosen.ham
+        listed = [list_folder(client, name, name in spam) for name in spam + ham]
         self.folders = {folder.key: folder for folder in listed}
         self.copies: dict[bytes, list[Copy]] = defaultdict(list)  # those that are there now
         self._unknown = {folder.key: set(folder.marks) for folder in listed}
@@ -90,9 +88,8 @@ class Scan:
             if marks != known.marks & ~STALE:
                 if marks & known.marks & JUNK:
                     marks |= known.marks & STALE
-                copy = copy._replace(
-                    marks=marks, noticed=self.now if marks & ~known.marks & JUNK else copy.noticed
-                )
+                newly_junk = marks & ~known.marks & JUNK
+                copy = copy._replace(marks=marks, noticed=self.now if newly_junk else copy.noticed)
             if folder.is_spam != known.in_spam:  # the config has changed; nobody has moved anything
                 copy = copy._replace(in_spam=folder.is_spam)
                 past = self.sightings.histories.get(copy.identity, NEW)
@@ -174,9 +171,8 @@ class Scan:
         for identity, found in {found.identity: found for found in batch}.items():
             changed[identity], answer = self._decide(identity)
             if isinstance(answer, Offer):
-                acts.append(
-                    _act(found, answer, user, self.folders[found.folder], bool(self.sightings.last_scan))
-                )
+                folder = self.folders[found.folder]
+                acts.append(_act(found, answer, user, folder, bool(self.sightings.last_scan)))
         for act, outcome in zip(acts, run.record(acts), strict=True):
             tally[{"learnt": str(act.label), "unchanged": SETTLED}.get(outcome, outcome)] += 1
         self.sightings.save(new, changed)
@@ -199,24 +195,16 @@ def _act(found: Found, offer: Offer, user: str, folder: Listing, scanned_before:
     missed = offer.spam and offer.kind == "found" and scanned_before
     correction = offer.kind == "moved" or found.tagged == (not offer.spam) or missed
     label: Label = "spam" if offer.spam else "ham"
-    return Act(
-        found.identity,
-        found.extract,
-        label,
-        user,
-        offer.kind,
-        f"imap:{folder.name}",
-        found.received,
-        correction,
-    )
+    source = f"imap:{folder.name}"
+    return Act(found.identity, found.extract, label, user, offer.kind, source, found.received, correction)
 
 
 def _read(subject_tag: str, batch: Batch) -> list[Found]:
     folder, downloads = batch
     found = []
     for uid, received, saved, raw in downloads:
-        identity, extract, verdict = read(raw, subject_tag)
+        reading = read(raw, subject_tag)
+        identity, tagged, extract = reading.identity, reading.tagged, reading.extract.pack()
         placed = bool(received) and saved - received >= PLACED_SECONDS
-        tagged = TAGGED.get(verdict or "")
-        found.append(Found(folder, uid, identity, tagged, received or time.time(), placed, extract.pack()))
+        found.append(Found(folder, uid, identity, tagged, received or time.time(), placed, extract))
     return found
