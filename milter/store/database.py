@@ -36,8 +36,7 @@ class Database:
         if url.get_backend_name() == "sqlite" and url.database:
             self.path = Path(url.database).absolute()
             self.name = str(self.path)
-            # No pool: a file that is replaced or mended is seen at the next transaction.
-            self._engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": patience})
+            self._engine = _sqlite_engine(url, patience)
         elif url.get_backend_name() in ("postgresql", "postgres"):
             self.name = url.difference_update_query(["password"]).render_as_string(hide_password=True)
             self._engine = _postgresql_engine(url)
@@ -159,6 +158,14 @@ class Database:
                 connection.execute(state.insert().values(format=FORMAT, revision=0, erased_at=0))
                 connection.commit()
             return int(connection.execute(sa.select(state.c.format)).scalar_one())
+
+
+def _sqlite_engine(url: sa.URL, patience: int) -> sa.Engine:
+    try:
+        # No pool: a file that is replaced or mended is seen at the next transaction.
+        return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": patience})
+    except (SQLAlchemyError, ValueError, ImportError):
+        raise NbmilterError("the database's SQLite URL is malformed: give the file's path instead") from None
 
 
 def _postgresql_engine(url: sa.URL) -> sa.Engine:

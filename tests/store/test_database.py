@@ -78,3 +78,9 @@ def test_an_unreachable_server_is_named_without_its_password():
     with pytest.raises(NbmilterError, match=r"127\.0\.0\.1") as caught:
         read_revision(f"postgresql://ann:hunter2@127.0.0.1:{free_port()}/mail?password=hunter2")
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("url", ["sqlite://data/site.db", "sqlite+x:///site.db", "sqlite:///db?timeout=x"])
+def test_a_malformed_sqlite_url_is_named(url):
+    with pytest.raises(NbmilterError, match="malformed"):
+        Database(url)
