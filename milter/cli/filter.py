@@ -7,7 +7,7 @@ import click
 from milter.cli import options
 from milter.cli.output import warn
 from milter.config import Sources
-from milter.errors import NbmilterError
+from milter.errors import NbmilterError, describe
 from milter.scoring.verdict import UNSCORED
 
 PATIENCE = 2  # seconds to wait for a locked database before the message goes on unscored
@@ -39,6 +39,6 @@ def filter(sources: Sources, user: str) -> None:
         verdict = judge(model, raw, settings, user)
         head, rest = retag_head(raw, verdict.headers(), settings.subject_tag if verdict.is_spam else "")
     except Exception as error:  # even a broken installation must not lose the message
-        warn(f"passed on unscored: {error if isinstance(error, NbmilterError) else repr(error)}")
+        warn(f"passed on unscored: {describe(error)}")
     sys.stdout.buffer.writelines((head, memoryview(raw)[rest:]))
     sys.stdout.buffer.flush()

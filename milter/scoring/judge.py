@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from milter.config import Settings
-from milter.errors import printable
+from milter.errors import describe
 from milter.message.extract import extract
 from milter.scoring.model import Model
 from milter.scoring.verdict import UNSCORED, Verdict
@@ -21,11 +21,10 @@ def judge_many(
     if model is None:
         return [UNSCORED] * len(raws)
     try:
-        return model.judge_many(
-            [extract(raw, settings.subject_tag) for raw in raws], user and settings.user(user)
-        )
+        extracts = [extract(raw, settings.subject_tag) for raw in raws]
+        return model.judge_many(extracts, user and settings.user(user))
     except Exception as error:  # whatever went wrong, the mail must still be delivered
         if len(raws) > 1:
             return [judge(model, raw, settings, user) for raw in raws]
-        logging.getLogger(__name__).error("cannot score a message: %s", printable(repr(error)))
+        logging.getLogger(__name__).error("cannot score a message: %s", describe(error))
         return [UNSCORED]

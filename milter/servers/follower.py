@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from milter.config import ModelSettings
-from milter.errors import NbmilterError, printable
+from milter.errors import NbmilterError, describe
 from milter.servers.commands import run_command
 from milter.servers.service import Service, log
 from milter.store.database import Database
@@ -42,7 +42,7 @@ class Follower:
                 await self._catch_up(await self._stored_model())
                 self._report("")
             except Exception as error:  # whatever it is, mail must go on and so must the following
-                self._report(str(error) if isinstance(error, NbmilterError) else repr(error))
+                self._report(describe(error))
             await asyncio.sleep(POLL_SECONDS)
 
     async def _stored_model(self) -> StoredModel:
@@ -76,7 +76,7 @@ class Follower:
     def _report(self, trouble: str) -> None:
         if trouble and not self.trouble:
             effect = "scoring with the model in memory" if self._service.model else "mail passes as unscored"
-            log.warning("%s; %s", printable(trouble), effect)
+            log.warning("%s; %s", trouble, effect)
         elif self.trouble and not trouble:
             log.info("the database is readable again")
         self.trouble = trouble

@@ -40,3 +40,10 @@ def test_every_form_of_a_users_address_gets_their_verdict():
     model.learn_personal(features_of(HAM), True, "bob@example.org")
     addresses = "<Bob+news@Example.org>", "robert@example.org", "ann@example.org", ""
     assert [judge(model, HAM, settings, each).is_spam for each in addresses] == [True, True, False, False]
+
+
+def test_a_fault_is_logged_without_the_mail_that_caused_it(monkeypatch, caplog):
+    monkeypatch.setattr(judging, "extract", lambda raw, tag: raw.decode())
+    assert judge(MODEL, b"Subject: diagnosis \xff\n\n", Settings()) == UNSCORED
+    assert "UnicodeDecodeError" in caplog.text
+    assert "diagnosis" not in caplog.text

@@ -14,7 +14,7 @@ from typing import ClassVar
 
 from aiosmtpd.smtp import SMTP
 
-from milter.errors import printable
+from milter.errors import describe, printable
 from milter.servers.proxy.data import CRLF, PIECE, DataDecoder
 from milter.servers.service import Refused, Service, log
 
@@ -132,7 +132,7 @@ class Connection(SMTP):
         if isinstance(error, EOFError | ConnectionError):
             self.finish()
         else:
-            log.error("%s: internal error: %s", self.interface, printable(repr(error)))
+            log.error("%s: internal error: %s", self.interface, describe(error))
             self.finish(b"421 4.3.0 Internal error, try again later")
         return ""  # aiosmtpd pushes this, but the connection is closed
 
