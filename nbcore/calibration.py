@@ -1,7 +1,7 @@
 """Turn two-class scores into probabilities that mean what they say.
 
 Fit on scores that the model gave to samples it had not learnt. Labels are booleans, or 0 and 1.
-Empty or non-finite input raises ValueError; any other input gives a finite fit.
+NaN, infinity and an empty fit raise ValueError. One class, or one distinct score, gives a flat map.
 """
 
 from __future__ import annotations
@@ -31,8 +31,8 @@ class Platt(NamedTuple):
     def fit(cls, scores: ArrayLike, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> Platt:
         """Maximise the likelihood of Platt's targets, `(n + 1) / (n + 2)` for each of n positives.
 
-        Targets short of 0 and 1 keep the slope finite on separable scores. One class, or one
-        distinct score, gives a slope of zero. A weight of two counts as two samples.
+        Targets short of 0 and 1 keep the slope finite on separable scores. A weight of two counts
+        as two samples.
         """
         truth, score, weight = checks.scored(y_true, scores, sample_weight)
         positives, negatives = weight @ truth, weight @ (1 - truth)
@@ -47,7 +47,7 @@ class Platt(NamedTuple):
         return cls(float(slope / spread), float(intercept - slope * centre / spread))
 
     def log_odds(self, scores: ArrayLike) -> Floats:
-        return self.slope * np.asarray(scores, dtype=np.float64) + self.intercept
+        return self.slope * checks.finite(scores, "scores") + self.intercept
 
     def probability(self, scores: ArrayLike) -> Floats:
         return sigmoid(self.log_odds(scores))
@@ -98,4 +98,4 @@ class Isotonic(NamedTuple):
         return cls(knots, (table[:, 2] / table[:, 3])[first // 2])
 
     def probability(self, scores: ArrayLike) -> Floats:
-        return np.interp(np.asarray(scores, dtype=np.float64), self.scores, self.probabilities)
+        return np.interp(checks.finite(scores, "scores"), self.scores, self.probabilities)

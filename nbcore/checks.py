@@ -40,6 +40,11 @@ def flag(value: object, name: str) -> None:
         raise ValueError(f"{name} must be True or False, got {value!r}")
 
 
+def at_least_one(value: object, name: str) -> None:
+    if not (isinstance(value, int | np.integer) and value >= 1):
+        raise ValueError(f"{name} must be a whole number above 0, got {value!r}")
+
+
 def at_least_zero(value: object, name: str) -> float:
     if not (isinstance(value, int | float | np.integer | np.floating) and 0 <= value < np.inf):
         raise ValueError(f"{name} must be a finite number and not negative, got {value!r}")

@@ -80,7 +80,7 @@ def encode(y: ArrayLike) -> tuple[Array, Codes]:
             present = np.bincount(offsets) > 0
             return (np.flatnonzero(present) + lowest).astype(labels.dtype), (present.cumsum() - 1)[offsets]
     values = labels.tolist()
-    distinct = _sorted_labels(set(values))
+    distinct = sorted_labels(set(values))
     place = {label: code for code, label in enumerate(distinct)}
     return np.array(distinct, labels.dtype), np.fromiter(map(place.get, values), np.intp, len(values))
 
@@ -104,10 +104,11 @@ def positions(labels: Array, classes: Array) -> Codes:
 
 def union(first: Array, second: Array) -> Array:
     """The labels of both, in order. NumPy alone would join numbers and strings by making strings of all."""
-    return np.array(_sorted_labels({*first.tolist(), *second.tolist()}), np.result_type(first, second))
+    return np.array(sorted_labels({*first.tolist(), *second.tolist()}), np.result_type(first, second))
 
 
-def _sorted_labels(labels: set[Any]) -> list[Any]:
+def sorted_labels(labels: set[Any]) -> list[Any]:
+    """In order, if they can be the classes of one model."""
     for label in labels:
         if label is None or (isinstance(label, float) and not label.is_integer()):
             raise ValueError(f"labels must be classes, not continuous, NaN or missing values: got {label}")

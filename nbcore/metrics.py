@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nbcore import checks
+from nbcore import checks, inputs
 from nbcore.checks import Floats
 
 
@@ -89,8 +89,7 @@ def brier_score(y_true: ArrayLike, probabilities: ArrayLike, classes: ArrayLike 
 def calibration_curve(y_true: ArrayLike, probabilities: ArrayLike, bins: int = 10) -> CalibrationCurve:
     """Observed against predicted probability, in `bins` equal parts of 0 to 1."""
     truth, probability, _ = checks.scored(y_true, _probabilities(probabilities))
-    if bins < 1:
-        raise ValueError(f"bins must be at least 1, got {bins}")
+    checks.at_least_one(bins, "bins")
     place = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], probability)
     counts = np.bincount(place)
     used = counts > 0
@@ -110,6 +109,10 @@ def _paired(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[NDArray[Any], NDArray
         raise ValueError(
             f"need one prediction for each of at least one label, got {predicted.shape} and {truth.shape}"
         )
+    # Probabilities in place of labels, or "1" beside 1, would otherwise be measured without complaint.
+    kinds = {truth.dtype.kind, predicted.dtype.kind}
+    if not (kinds <= set("biu") or kinds == {"U"}):
+        inputs.sorted_labels({*truth.tolist(), *predicted.tolist()})
     return truth, predicted
 
 
@@ -162,4 +165,6 @@ def _by_class(
         raise ValueError(f"probabilities has shape {probability.shape}; the labels need {truth.shape}")
     if not truth.any(axis=1).all():
         raise ValueError(f"y_true has labels that are not among the classes {names.tolist()}")
+    if (np.abs(probability.sum(axis=1) - 1) > 1e-3).any():  # room for rounded figures
+        raise ValueError("each row of probabilities must sum to 1")
     return truth, probability

@@ -1,16 +1,17 @@
 """Named models in an SQLite file: parameters as JSON, what was learnt as compressed NumPy arrays.
 
 Nothing is pickled, so loading runs no code from the file. A write is one transaction and leaves other
-tables alone. A file that cannot be used raises OSError, and a missing or damaged model ValueError.
+tables alone. A file that cannot be used raises OSError, and a model that is missing, damaged or not
+savable ValueError.
 """
 
 import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +40,9 @@ class Saved(NamedTuple):
 
 
 def write(path: str | PathLike[str], name: str, saved: Saved) -> None:
+    for key, array in saved.arrays.items():
+        if array.dtype.hasobject:  # NumPy would pickle it, and `read` refuse it
+            raise ValueError(f"cannot save {key} that are Python objects: use strings or 64-bit numbers")
     blob = io.BytesIO()
     np.savez_compressed(blob, **saved.arrays)
     params = json.dumps(saved.params, default=_plain)
@@ -63,13 +67,15 @@ def read(path: str | PathLike[str], name: str) -> Saved:
     try:
         arrays: dict[str, Array] = dict(np.load(io.BytesIO(row.arrays), allow_pickle=False))
         return Saved(row.kind, json.loads(row.params), arrays)
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{name!r} in {path} is damaged: {error}") from error
 
 
 @contextmanager
 def _transaction(path: str | PathLike[str]) -> Iterator[sa.Connection]:
-    engine = sa.create_engine(sa.URL.create("sqlite", database=fspath(path)), poolclass=sa.NullPool)
+    # Absolute, because SQLite takes "" and ":memory:" for databases that vanish.
+    url = sa.URL.create("sqlite", database=str(Path(path).absolute()))
+    engine = sa.create_engine(url, poolclass=sa.NullPool)
     try:
         with engine.begin() as connection:
             yield connection
@@ -79,4 +85,8 @@ def _transaction(path: str | PathLike[str]) -> Iterator[sa.Connection]:
 
 def _plain(value: Any) -> Any:
     """For JSON, a NumPy scalar or array, or any other collection."""
-    return value.tolist() if hasattr(value, "tolist") else list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if not isinstance(value, Collection):
+        raise ValueError(f"cannot save the parameter {value!r}: use strings, numbers or lists of them")
+    return list(value)

@@ -49,6 +49,7 @@ class Selection(NamedTuple):
 
 def stratified_folds(y: ArrayLike, folds: int = 5, seed: int | None = None) -> Codes:
     """Each sample's fold, with every class spread evenly. Without a `seed` to shuffle by, in runs."""
+    checks.at_least_one(folds, "folds")
     codes = inputs.encode(y)[1]
     largest = np.bincount(codes).max()
     if not 2 <= folds <= largest:

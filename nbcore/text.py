@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from nbcore import checks
 from nbcore.component import Component
 from nbcore.inputs import Array, Matrix
 
@@ -53,14 +54,14 @@ class TextVectorizer(Component):
 
     def fit_transform(self, X: Iterable[str], y: object = None) -> Matrix:
         """Learn the vocabulary and count, reading the texts once."""
-        for name, limit in (("min_df", self.min_df), ("max_features", self.max_features)):
-            if limit is not None and not (isinstance(limit, int | np.integer) and limit >= 1):
-                raise ValueError(f"{name} must be a whole number above 0, got {limit!r}")
+        checks.at_least_one(self.min_df, "min_df")
+        if self.max_features is not None:
+            checks.at_least_one(self.max_features, "max_features")
         met: defaultdict[str, int] = defaultdict(count().__next__)
         counts = self._count(X, lambda terms: map(met.__getitem__, terms), met)
         terms = sorted(met)
         columns = np.array([met[term] for term in terms], dtype=np.intp)
-        kept = np.flatnonzero(np.bincount(counts.indices)[columns] >= (self.min_df or 1))
+        kept = np.flatnonzero(np.bincount(counts.indices)[columns] >= self.min_df)
         if self.max_features is not None:
             frequent = np.argsort(-counts.sum(axis=0)[columns[kept]], kind="stable")
             kept = np.sort(kept[frequent[: self.max_features]])
@@ -92,6 +93,7 @@ class TextVectorizer(Component):
         """`look_up` gives each term's column, or -1, and may add to `vocabulary` as it goes."""
         if isinstance(texts, str):
             raise ValueError("expected a list of texts, got one string")
+        checks.flag(self.binary, "binary")
         split, found, ends = self._splitter(), array("i"), array("q", [0])
         for text in texts:
             if not isinstance(text, str):
@@ -110,13 +112,23 @@ class TextVectorizer(Component):
         return counts
 
     def _splitter(self) -> Callable[[str], list[str]]:
-        (shortest, longest), pattern = self.ngram_range, re.compile(self.token_pattern)
-        if not 1 <= shortest <= longest:
-            raise ValueError(f"ngram_range must rise from at least 1, got {self.ngram_range}")
+        checks.flag(self.lowercase, "lowercase")
+        if np.shape(self.ngram_range) != (2,):
+            raise ValueError(f"ngram_range must be a pair of numbers, got {self.ngram_range!r}")
+        shortest, longest = self.ngram_range
+        checks.at_least_one(shortest, "the start of ngram_range")
+        checks.at_least_one(longest, "the end of ngram_range")
+        if shortest > longest:
+            raise ValueError(f"ngram_range must not fall, got {self.ngram_range}")
+        try:
+            pattern = re.compile(self.token_pattern)
+        except (re.error, TypeError) as error:
+            raise ValueError(f"token_pattern is not a regular expression: {error}") from None
         if pattern.groups > 1:
             raise ValueError("token_pattern may have at most one capturing group")
-        if isinstance(self.stop_words, str):
-            raise ValueError(f"stop_words must be a list of words, got the string {self.stop_words!r}")
+        # An iterator would be empty from the second use on.
+        if isinstance(self.stop_words, str) or not isinstance(self.stop_words, Collection | None):
+            raise ValueError(f"stop_words must be a list of words, got {self.stop_words!r}")
         stop_words = frozenset(() if self.stop_words is None else self.stop_words)
 
         def split(text: str) -> list[str]:

@@ -57,3 +57,9 @@ def test_isotonic_equals_scikit_learns(pairs):
 def test_bad_input_is_refused(method, scores, y, message):
     with pytest.raises(ValueError, match=message):
         method.fit(scores, y)
+
+
+@pytest.mark.parametrize("method", [Platt, Isotonic])
+def test_a_score_that_is_no_number_gets_no_probability(method):
+    with pytest.raises(ValueError, match="NaN"):
+        method.fit([1, 2], [0, 1]).probability([np.nan])

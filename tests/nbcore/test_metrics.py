@@ -40,6 +40,11 @@ def test_named_classes_are_averaged_unless_one_is_called_positive():
     assert metrics.log_loss(y, p) == pytest.approx(oracle.log_loss(y, p))
 
 
+def test_equal_labels_may_come_in_different_kinds_of_array():
+    assert metrics.f1([True, False], [1.0, 0.0]) == 1
+    assert metrics.f1(np.array(["a", "b"], object), ["a", "b"]) == 1
+
+
 def test_the_brier_score_of_several_classes_sums_over_them():
     assert metrics.brier_score(["c"], [[0.5, 0.3, 0.2]], list("cab")) == pytest.approx(0.25 + 0.09 + 0.04)
 
@@ -53,6 +58,12 @@ def test_the_calibration_error_weights_each_bin_by_its_samples():
     ("measure", "args", "message"),
     [
         (metrics.accuracy, ([0, 1], [0]), "one prediction for each"),
+        (metrics.accuracy, ([0, 1], [0.1, 0.9]), "not continuous"),
+        (metrics.accuracy, ([0, np.nan], [0, 0]), "NaN"),
+        (metrics.f1, ([0, 1], ["0", "1"]), "one type"),
+        (metrics.f1, (["a", None], ["a", "a"]), "missing"),
+        (metrics.log_loss, ([0, 1], [[0.9, 0.9], [0.1, 0.9]]), "sum to 1"),
+        (metrics.calibration_curve, ([0], [0.5], 2.5), "bins"),
         (metrics.f1, (["a", "b"], ["a", "b"], "c"), "positive label 'c'"),
         (metrics.roc_auc, ([1, 1], [0.2, 0.3]), "both classes"),
         (metrics.pr_auc, ([0, 1], [0.2, np.nan]), "NaN"),

@@ -1,6 +1,8 @@
 import io
+import re
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -80,13 +82,32 @@ def archive(**arrays):
         ("params", "{", "damaged"),
         ("params", '{"alfa": 1}', "damaged"),
         ("arrays", b"", "damaged"),
+        ("arrays", "text", "damaged"),
         ("arrays", archive(classes=[0, 1])[:-9], "damaged"),
         ("arrays", archive(classes=[0, 1]), "damaged"),
         ("arrays", archive(classes=np.array([{}])), "damaged.*allow_pickle"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_damaged_or_pickled_model_is_refused(path, column, value, message):
     execute(path, f"UPDATE nbcore_models SET {column} = ?", value)
     with pytest.raises(ValueError, match=message):
         NaiveBayes.load(path)
+
+
+def test_what_could_not_be_loaded_does_not_replace_a_saved_model(path):
+    odd_labels = MultinomialNB().fit([[1, 0], [0, 1]], [Decimal(1), Decimal(2)])
+    odd_parameter = TextVectorizer(token_pattern=re.compile("a+")).fit(["aa"])
+    for component in odd_labels, odd_parameter:
+        with pytest.raises(ValueError, match="cannot save"):
+            component.save(path)
+    assert NaiveBayes.load(path).classes_.tolist() == [0, 1]
+
+
+def test_a_model_is_never_saved_to_a_database_that_vanishes(path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    model = NaiveBayes.load(path)
+    with pytest.raises(OSError, match="cannot use"):
+        model.save("")
+    model.save(":memory:")
+    assert NaiveBayes.load(":memory:").classes_.tolist() == [0, 1]
