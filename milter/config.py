@@ -237,9 +237,8 @@ def _read(file: Path) -> Settings:
         raise NbmilterError(f"{file}: not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         reason = str(error).replace("`$.", "`").replace("Object contains unknown field", "Unknown key")
-        raise NbmilterError(
-            f"{file}: {reason.replace('Object missing required field', 'Missing key')}"
-        ) from None
+        reason = reason.replace("Object missing required field", "Missing key")
+        raise NbmilterError(f"{file}: {reason}") from None
 
 
 def _fold_case(value: Any, key: str = "") -> Any:

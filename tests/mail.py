@@ -4,6 +4,7 @@ import random
 from functools import cache
 from importlib.resources import files
 
+from milter.message.tagging import retag_head
 from milter.training.files import messages
 
 
@@ -28,6 +29,12 @@ def synthetic(topic, number):
 def _words(seed, count):
     rng = random.Random(seed)
     return ["".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=rng.randint(3, 8))) for _ in range(count)]
+
+
+def tag(raw, headers, subject_tag=""):
+    """The whole of the tagged message."""
+    head, rest = retag_head(raw, headers, subject_tag)
+    return head + raw[rest:]
 
 
 def as_mbox(raws):

@@ -43,13 +43,13 @@ def _examine(sources: Sources) -> Iterator[Finding]:
     except NbmilterError as error:
         yield Finding("FAIL", "config", f"{error}; config.example.toml explains each key")
         return
-    yield (
-        Finding("ok", "config", str(file)) if file else Finding("note", "config", "none: run `nbmilter init`")
-    )
+    if file:
+        yield Finding("ok", "config", str(file))
+    else:
+        yield Finding("note", "config", "none: run `nbmilter init`")
     yield from _database(settings)
-    yield from list(_permissions(settings, file)) or [
-        Finding("ok", "permissions", "private files are private")
-    ]
+    faults = list(_permissions(settings, file))
+    yield from faults or [Finding("ok", "permissions", "private files are private")]
     yield from _servers(settings)
     yield from _mailboxes(settings)
 
@@ -78,9 +78,8 @@ def _permissions(settings: Settings, config: Path | None) -> Iterator[Finding]:
     database = Path(settings.database)  # a URL names no file, and so is passed over
     secrets = [account.password_file for account in settings.imap if account.password_file]
     for file in filter(os.path.isfile, (database, *secrets)):
-        if file.stat().st_mode & stat.S_IROTH and all(
-            up.stat().st_mode & stat.S_IXOTH for up in file.parents
-        ):
+        reachable = all(up.stat().st_mode & stat.S_IXOTH for up in file.parents)
+        if reachable and file.stat().st_mode & stat.S_IROTH:
             yield Finding("note", "permissions", f"anyone can read {file}: run `chmod o= {file}`")
     if config != SYSTEM_CONFIG:
         return
@@ -93,11 +92,8 @@ def _permissions(settings: Settings, config: Path | None) -> Iterator[Finding]:
             )
         return
     readable = [config, *secrets, *(account.ca_file for account in settings.imap if account.ca_file)]
-    for file, access in (
-        *((file, os.R_OK) for file in readable),
-        (database, os.W_OK),
-        (database.parent, os.W_OK),
-    ):
+    needs = [(file, os.R_OK) for file in readable] + [(database, os.W_OK), (database.parent, os.W_OK)]
+    for file, access in needs:
         if os.path.exists(file) and not _may(user, file, access):  # noqa: PTH110 (this one never raises)
             advice = f"run `chown {SERVICE_USER} {file}`, and check the folders above it"
             yield Finding("FAIL", "permissions", f"the service cannot use {file}: {advice}")

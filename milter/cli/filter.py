@@ -7,7 +7,7 @@ import click
 from milter.cli import options
 from milter.cli.output import warn
 from milter.config import Sources
-from milter.errors import NbmilterError, describe
+from milter.errors import describe
 from milter.scoring.verdict import UNSCORED
 
 PATIENCE = 2  # seconds to wait for a locked database before the message goes on unscored
@@ -34,8 +34,7 @@ def filter(sources: Sources, user: str) -> None:
         from milter.store.models import StoredModel
 
         settings = sources.load()
-        if not (model := StoredModel(Database(settings.database, PATIENCE), settings.model).refresh()):
-            raise NbmilterError("there is no model for these settings: run `nbmilter rebuild`")
+        model = StoredModel(Database(settings.database, PATIENCE), settings.model).require()
         verdict = judge(model, raw, settings, user)
         head, rest = retag_head(raw, verdict.headers(), settings.subject_tag if verdict.is_spam else "")
     except Exception as error:  # even a broken installation must not lose the message

@@ -84,7 +84,6 @@ def _print_table(results: Sequence["Result"], sorts: bool) -> None:
 
 
 def _print_line(result: "Result") -> None:
-    if done := [
-        f"{title.lower()} {result.tally[key]:,}" for key, title in COLUMNS.items() if result.tally[key]
-    ]:
-        click.echo(f"{result.mailbox}: {', '.join(done)}")
+    mailbox, tally, _ = result
+    if done := [f"{title.lower()} {tally[key]:,}" for key, title in COLUMNS.items() if tally[key]]:
+        click.echo(f"{mailbox}: {', '.join(done)}")

@@ -27,18 +27,7 @@ def undo(sources: Sources, run: str | None) -> None:
     database = Database(settings.database)
     runs = list_runs(database)
     if not run:
-        rows = [
-            (
-                r.id,
-                time.strftime("%F %R", time.localtime(r.started)),
-                r.command,
-                r.spam,
-                r.ham,
-                r.forgotten,
-                r.state,
-            )
-            for r in runs
-        ]
+        rows = [(r.id, _when(r.started), r.command, r.spam, r.ham, r.forgotten, r.state) for r in runs]
         print_table(("Run", "Started", "Command", "Spam", "Ham", "Forgotten", ""), rows)
         click.echo("To take one back: nbmilter undo RUN", err=True)
         return
@@ -48,3 +37,7 @@ def undo(sources: Sources, run: str | None) -> None:
     voided = undo_run(database, chosen[-1])
     update_model(database, settings)
     click.echo(f"Took back run {chosen[-1]}: {voided:,} labels.", err=True)
+
+
+def _when(seconds: float) -> str:
+    return time.strftime("%F %R", time.localtime(seconds))

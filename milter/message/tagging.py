@@ -25,16 +25,13 @@ def is_spam_header(name: bytes) -> bool:
     return bool(_SPAM_NAME.fullmatch(name.strip()))
 
 
-def tag(raw: bytes, headers: list[tuple[str, str]], subject_tag: str = "") -> bytes:
-    """The message with `headers` on top. Pass a `subject_tag` only if this message is to get it."""
-    head, rest = retag_head(raw, headers, subject_tag)
-    return head + memoryview(raw)[rest:]
-
-
 def retag_head(
     raw: bytes | bytearray, headers: list[tuple[str, str]], subject_tag: str = ""
 ) -> tuple[bytes, int]:
-    """`head` and `rest`, such that `head + raw[rest:]` is the tagged message."""
+    """`head` and `rest`, such that `head + raw[rest:]` is the message with `headers` on top.
+
+    Pass a `subject_tag` only if this message is to get it.
+    """
     top, ends_headers = _place_for_ours(raw)
     view = memoryview(raw)
     kept, at, rest = bytearray(), top, top

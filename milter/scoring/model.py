@@ -49,16 +49,20 @@ class _Dump(msgspec.Struct, array_like=True):
     personal: memoryview
 
 
+def alpha_of(settings: ModelSettings) -> float:
+    return settings.alpha or ALPHAS[settings.variant]
+
+
 def model_key(settings: ModelSettings) -> str:
     """Models with different keys cannot share counts."""
-    return f"{FEATURE_VERSION}-{settings.variant}-{_alpha(settings)}"
+    return f"{FEATURE_VERSION}-{settings.variant}-{alpha_of(settings)}"
 
 
 class Model:
     def __init__(self, settings: ModelSettings, spam: int = 0, ham: int = 0) -> None:
         """`spam` and `ham` are messages that are to be counted as learnt, but teach nothing."""
         self.settings = settings
-        self.shared = VARIANTS[settings.variant](len(FIELDS), BITS, _alpha(settings))
+        self.shared = VARIANTS[settings.variant](len(FIELDS), BITS, alpha_of(settings))
         self._personal = Personal()
         self._messages = [ham, spam]
         self._use(threshold.Calibration(Platt(self.shared.slope, 0.0)))
@@ -77,9 +81,6 @@ class Model:
         missing = " and ".join(f"{MIN_EXAMPLES - n} more {name}" for name, n in counts if n < MIN_EXAMPLES)
         ham_loss, catch_rate = (None, None) if missing else self._calibration.expected(self.scale.threshold)
         return Outlook(_probability(self.scale.threshold), ham_loss, catch_rate, missing)
-
-    def judge(self, extract: Extract, user: str = "") -> Verdict:
-        return self.judge_many([extract], user)[0]
 
     def judge_many(self, extracts: Sequence[Extract], user: str = "") -> list[Verdict]:
         return [self.verdict(message, user) for message in features(extracts)]
@@ -150,17 +151,9 @@ class Model:
 
     def dump(self, whole: bool) -> bytes:
         """All of the model, or what has changed since the last dump."""
-        shared, personal = (memoryview(part.counts.dump(whole)) for part in (self.shared, self._personal))
-        return msgspec.msgpack.encode(
-            _Dump(
-                self._messages,
-                self._calibration,
-                self.shared.totals,
-                shared,
-                self._personal.lessons,
-                personal,
-            )
-        )
+        shared = self.shared.totals, memoryview(self.shared.counts.dump(whole))
+        personal = self._personal.lessons, memoryview(self._personal.counts.dump(whole))
+        return msgspec.msgpack.encode(_Dump(self._messages, self._calibration, *shared, *personal))
 
     def apply(self, blob: bytes) -> None:
         """A whole dump goes onto an empty model, and each later one on top of it."""
@@ -175,10 +168,6 @@ class Model:
 
     def _score(self, message: Features) -> float:
         return sum(self.shared.scores(message.slots)) / len(FIELDS)
-
-
-def _alpha(settings: ModelSettings) -> float:
-    return settings.alpha or ALPHAS[settings.variant]
 
 
 def _probability(odds: float) -> float:

@@ -19,7 +19,7 @@ _TABLE_BITS, _SLOTS_A_KEY = 20, 6
 # The first feature after each of these is a min-hash: texts agree on it as often as on any feature.
 _SAMPLED = (FIELDS.index("words") << BITS) + (np.arange(16, dtype=np.uint32) << (BITS - 4)) + (1 << 8)
 _ADDRESS = re.compile(rb"\n(from|list-id): (?:.*<)?([^\s>]+)")
-_NUMBER = re.compile(rb"\d+(?=.*@)")  # newsletters number the sender of each issue
+_NUMBER = re.compile(rb"\d++(?=.*@)")  # newsletters number the sender of each issue
 
 
 class Personal:

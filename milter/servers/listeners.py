@@ -48,9 +48,9 @@ def _owner(name: str, passed: socket.socket, listeners: dict[str, Listener]) -> 
 
 def _open(name: str, address: Address, cleanup: ExitStack) -> socket.socket:
     try:
-        return (
-            _open_unix(address.path, cleanup) if address.path else cleanup.enter_context(_open_tcp(address))
-        )
+        if address.path:
+            return _open_unix(address.path, cleanup)
+        return cleanup.enter_context(_open_tcp(address))
     except (OSError, UnicodeError) as error:
         code = getattr(error, "errno", None) or 0
         reason = (os.strerror(code) if code > 0 else str(error)) + _ADVICE.get(code, "")

@@ -24,14 +24,23 @@ log = logging.getLogger("nbmilter")
 # A message this small is taken however full the memory is, so large ones cannot starve ordinary mail.
 SMALL_MESSAGE = 64 * 1024
 GATHERING_TURNS = 8  # of the event loop: the most that a message waits for others to be scored with it
+REJECTED = "550 5.7.1 Message rejected as spam"
 
 
 class Refused(Exception):
     """A limit was reached, and the client should try later. The text is one ASCII line for the client."""
 
+    code = "452 4.3.1"
+
+    @property
+    def smtp_reply(self) -> str:
+        return f"{self.code} {self}"
+
 
 class TooLarge(Refused):
     """The message is over the size limit, so trying later will not help."""
+
+    code = "552 5.3.4"
 
 
 class Service:
@@ -79,9 +88,8 @@ class Service:
             return True
         client = ipaddress.ip_address(peer[0])
         client = getattr(client, "ipv4_mapped", None) or client
-        networks = (
-            ipaddress.ip_network(text, strict=False) for text in self.settings.listeners[interface].allow
-        )
+        allowed = self.settings.listeners[interface].allow
+        networks = (ipaddress.ip_network(text, strict=False) for text in allowed)
         return client.is_loopback or any(client in network for network in networks)
 
     def score_soon(self, score: Callable[[], Verdict]) -> asyncio.Future[Verdict]:

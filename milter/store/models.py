@@ -50,6 +50,12 @@ class StoredModel:
             self.apply(update)
         return self.model
 
+    def require(self) -> Model:
+        """Like `refresh`, for those who cannot do without a model."""
+        if not (model := self.refresh()):
+            raise NbmilterError("there is no model for these settings: run `nbmilter rebuild`")
+        return model
+
     def fetch(self) -> Update | None:
         """Read what is new. This blocks, but leaves `model` alone, so a thread can do it."""
         with self._database.reading() as connection:
@@ -89,15 +95,12 @@ class StoredModel:
         counts = model.dump(whole)
         with self._database.writing() as connection:
             head, now = self.stored_head(connection), time.time()
-            if head and head.revision > revision if whole else head != self.head:
+            overtaken = (head and head.revision > revision) if whole else head != self.head
+            if overtaken:
                 return False
             if whole:
-                key = model_parts.c.key
-                unused = (
-                    sa.select(key)
-                    .group_by(key)
-                    .having(sa.func.max(model_parts.c.written) < now - UNUSED_SECONDS)
-                )
+                key, last_written = model_parts.c.key, sa.func.max(model_parts.c.written)
+                unused = sa.select(key).group_by(key).having(last_written < now - UNUSED_SECONDS)
                 connection.execute(model_parts.delete().where((key == self._key) | key.in_(unused)))
             position = head.position + 1 if head and not whole else 0
             part = Part(self._key, position, os.urandom(8).hex(), revision, drift, now)

@@ -171,9 +171,8 @@ class Sightings:
                     connection.execute(table.delete().where(table.c.mailbox == mailbox))
 
     def _rows(self, connection: sa.Connection, table: Table) -> list[tuple[Any, ...]]:
-        return list(
-            map(tuple, connection.execute(table.select().where(table.c.mailbox == self._mailbox)).all())
-        )
+        query = table.select().where(table.c.mailbox == self._mailbox)
+        return list(map(tuple, connection.execute(query).all()))
 
     def _replace(self, connection: sa.Connection, table: Table, rows: Collection[tuple[Any, ...]]) -> None:
         insert_rows(connection, table, [(self._mailbox, *row) for row in rows], replace=True)

@@ -1,7 +1,6 @@
 """The model for commands that can wait for one to be trained."""
 
 from milter.config import Settings
-from milter.errors import NbmilterError
 from milter.scoring.model import Model
 from milter.store.database import Database
 from milter.store.models import StoredModel
@@ -15,7 +14,4 @@ def current_model(database: Database, settings: Settings) -> Model:
         from milter.training.trainer import Trainer
 
         Trainer(database, settings).update()
-        stored.refresh()
-    if not stored.model:
-        raise NbmilterError("there is no model for these settings: run `nbmilter rebuild`")
-    return stored.model
+    return stored.require()

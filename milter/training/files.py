@@ -21,6 +21,7 @@ MAP_ABOVE = 1 << 20
 _FROM_LINE = rb"From (?:\S*|[^\n]{0,300}\d:\d\d[^\n]{0,60}) *\r?\n"
 _SEPARATOR = re.compile(rb"\n(?:\xef\xbb\xbf)?" + _FROM_LINE + rb"(?=[!-9;-~]{1,200}:)")
 _MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}From (?! *:)[^\n]*\n")
+_DELETED = re.compile(":2,[A-Z]*T[^/]*$")  # a Maildir's file with the flag T
 
 Message = tuple[str, bytes]  # a name to show, and the bytes
 
@@ -56,13 +57,7 @@ def _list(path: str) -> list[tuple[str, bool]]:
                 os.stat(path)  # noqa: PTH116
             return [(path, True)]
         if maildir := [folder for name in ("cur", "new") if (folder := Path(path, name)).is_dir()]:
-            # The flag T marks a message as deleted.
-            return [
-                (f, False)
-                for folder in maildir
-                for f in _files(folder)
-                if not re.search(":2,[A-Z]*T[^/]*$", f)
-            ]
+            return [(f, False) for folder in maildir for f in _files(folder) if not _DELETED.search(f)]
         return [(file, True) for file in _files(Path(path))]
     except OSError as error:
         raise NbmilterError(f"{error.filename}: {error.strerror}") from None

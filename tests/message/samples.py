@@ -4,8 +4,8 @@ import base64
 import quopri
 import re
 
-from milter.message.tagging import tag
 from milter.scoring.verdict import Verdict
+from tests.mail import tag
 
 OURS = Verdict("spam", 7.5, 0.99).headers()
 

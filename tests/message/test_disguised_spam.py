@@ -55,7 +55,7 @@ def judge():
     model = Model(ModelSettings())
     examples = [(each, spam, "meant") for each, (_, spam) in zip(found, mail, strict=True)]
     train(model, examples, lambda places: [found[place] for place in places])
-    return lambda raw: model.judge(extract(raw))
+    return lambda raw: model.judge_many([extract(raw)])[0]
 
 
 def as_page(raw, change=str):

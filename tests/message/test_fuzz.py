@@ -8,8 +8,7 @@ import msgspec
 import pytest
 
 from milter.message.extract import Extract, extract, read
-from milter.message.tagging import tag
-from tests.mail import demo_mail
+from tests.mail import demo_mail, tag
 from tests.message.samples import OURS, multipart, page, part
 
 MAX_EXTRACT = 18_000

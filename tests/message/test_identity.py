@@ -2,8 +2,7 @@ import pytest
 
 from milter.message.extract import Extract, bytes_needed, extract, read
 from milter.message.mime import walk
-from milter.message.tagging import tag
-from tests.mail import demo_mail
+from tests.mail import demo_mail, tag
 from tests.message.samples import COPIES, OURS, crlf, multipart, page, part
 
 HEAD = "From: Ann <ann@example.net>\nTo: bob@example.org\nSubject: Café\n menu\nMessage-ID: <1@example.net>\n"

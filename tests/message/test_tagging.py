@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from milter.message.tagging import is_spam_header, retag_head, tag, tagged_subject
+from milter.message.tagging import is_spam_header, retag_head, tagged_subject
+from tests.mail import tag
 
 OURS = [("X-Spam-Verdict", "ham")]
 LINE = b"X-Spam-Verdict: ham"

@@ -32,7 +32,7 @@ def demo_model(spam=(), ham=(), **settings):
 
 
 def kinds(model, raws, user=""):
-    return {model.judge(extract(raw), user).kind for raw in raws}
+    return {model.verdict(features_of(raw), user).kind for raw in raws}
 
 
 def near_copy(raw):

@@ -18,7 +18,7 @@ def test_the_parts_add_up_to_the_score(variant, user):
     for judge in model, unready, Model(ModelSettings(variant=variant)):
         for raw in first, *spam, *demo_mail("unseen-ham"), b"", b"\n" + GTUBE:
             verdict, clues, base, personal = explain(judge, extract(raw), user)
-            assert verdict == judge.judge(extract(raw), user)
+            assert verdict == judge.judge_many([extract(raw)], user)[0]
             assert base + personal + sum(clue.points for clue in clues) == pytest.approx(
                 verdict.score, abs=1e-4
             )

@@ -50,7 +50,7 @@ def test_with_too_little_training_nothing_is_flagged_and_the_outlook_says_why(sp
 def test_imbalance_loses_no_ham_and_catches_most_spam(variant, spam, ham):
     model, _ = rebuilt(made_up("spam", spam), made_up("ham", ham), variant=variant)
     assert "spam" not in kinds(model, made_up("ham", 300, 1000))
-    assert sum(model.judge(extract(raw)).is_spam for raw in made_up("spam", 20, 1000)) >= 10
+    assert sum(model.verdict(features_of(raw)).is_spam for raw in made_up("spam", 20, 1000)) >= 10
 
 
 def test_the_test_string_is_spam_even_when_untrained():
@@ -63,7 +63,7 @@ def test_between_ham_and_spam_lies_an_unsure_band_and_probability_rises_with_poi
         b"".join(raw.split(b"\n\n")[1] for raw in made_up(t, 3, 99)).split() for t in ("spam", "ham")
     )
     mixed = [b"\n" + b" ".join(sorted(spam[:n] + ham[n:], key=lambda word: word[::-1])) for n in range(181)]
-    found = sorted((model.judge(extract(raw)) for raw in mixed), key=lambda verdict: verdict.score)
+    found = sorted((model.verdict(features_of(raw)) for raw in mixed), key=lambda verdict: verdict.score)
     assert list(dict.fromkeys(verdict.kind for verdict in found)) == ["ham", "unsure", "spam"]
     assert found == sorted(found, key=lambda verdict: verdict.probability)
     threshold = model.outlook().threshold
@@ -73,7 +73,7 @@ def test_between_ham_and_spam_lies_an_unsure_band_and_probability_rises_with_poi
 @variants
 def test_a_message_scores_the_same_alone_and_in_a_batch(variant):
     model = demo_model(variant=variant)
-    assert verdicts(model) == [model.judge(extract(raw)) for raw, _ in UNSEEN]
+    assert verdicts(model) == [model.verdict(features_of(raw)) for raw, _ in UNSEEN]
 
 
 @variants

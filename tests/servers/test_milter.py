@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 from milter.message.extract import extract
-from milter.message.tagging import tag
 from milter.scoring.verdict import UNSCORED, Verdict
 from milter.servers.milter.conversation import Conversation
 from milter.servers.milter.wire import ProtocolError
+from tests.mail import tag
 from tests.milter_client import edited, greeting, negotiation, packet, replies, transaction
 from tests.servers.sessions import connect, service
 from tests.wire import FORGED, HAM, SPAM, verdict_of

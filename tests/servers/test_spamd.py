@@ -2,11 +2,11 @@ import zlib
 
 import pytest
 
-from milter.message.tagging import tag
 from milter.scoring.verdict import Verdict
 from milter.servers.service import TooLarge
 from milter.servers.spamd.replies import scored
 from milter.servers.spamd.request import BadRequest, RequestReader
+from tests.mail import tag
 from tests.servers.sessions import connect, service
 from tests.wire import FORGED, HAM
 

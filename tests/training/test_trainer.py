@@ -6,7 +6,8 @@ import pytest
 import sqlalchemy as sa
 
 from milter.config import ModelSettings, Settings
-from milter.message.extract import Extract, extract
+from milter.message.extract import Extract
+from milter.scoring.judge import judge
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.models import StoredModel
@@ -68,7 +69,7 @@ def test_a_reader_follows_changes_and_snapshots(location, database, monkeypatch)
     site, reader, positions = Site(location).train(60), StoredModel(database, ModelSettings()), []
     for raw in mail("other", 7):
         site.learn("spam", [raw])
-        assert [reader.refresh().judge(extract(raw + b"\n")).score] == site.check([raw], field="score")
+        assert [judge(reader.refresh(), raw + b"\n", Settings()).score] == site.check([raw], field="score")
         positions.append(reader.head.position)
     assert positions == [1, 2, 0, 1, 2, 0, 0]  # the last is a rebuild
 

@@ -12,7 +12,7 @@ from milter.message.tagging import is_spam_header, tagged_subject
 from milter.scoring.verdict import Verdict
 from milter.servers.milter import wire
 from milter.servers.milter.wire import ProtocolError
-from milter.servers.service import Refused, Session, TooLarge, should_reject
+from milter.servers.service import REJECTED, Refused, Session, TooLarge, should_reject
 
 MAX_SPAM_HEADERS = 1000  # each costs the mail server a search through the header
 MAX_RECIPIENTS = 100  # that are compared to see whether they are one user
@@ -171,8 +171,7 @@ class Conversation:
 
     def _refuse(self, refused: Refused) -> None:
         self._raw = bytearray()
-        code = "552 5.3.4" if isinstance(refused, TooLarge) else "452 4.3.1"
-        self._answer = wire.smtp_reply(f"{code} {refused}")
+        self._answer = wire.smtp_reply(refused.smtp_reply)
 
     def _judge(self) -> bytes:
         session = self._session
@@ -180,7 +179,7 @@ class Conversation:
         rejected = should_reject(verdict, self._settings.reject_score)
         session.report(verdict, len(self._raw), self._queue_id(), "rejected" if rejected else "")
         if rejected:
-            return wire.smtp_reply("550 5.7.1 Message rejected as spam")
+            return wire.smtp_reply(REJECTED)
         return self._tag(verdict) + wire.CONTINUE
 
     def _queue_id(self) -> str:

@@ -9,9 +9,8 @@ from milter.scoring.verdict import Verdict
 from milter.servers.proxy.data import encode, with_crlf
 from milter.servers.proxy.envelope import Envelope
 from milter.servers.proxy.next_hop import NextHop, accepted
-from milter.servers.service import Session, should_reject
+from milter.servers.service import REJECTED, Session, should_reject
 
-REJECTED = b"550 5.7.1 Message rejected as spam"
 _QUEUED_AS = re.compile(rb"(?:queued as |\bid=)([\w-]+)")  # the words of Postfix and of Exim
 
 
@@ -25,7 +24,7 @@ async def deliver_smtp(
     # A client that has queued the message could only bounce it, to a sender who is probably forged.
     if should_reject(verdict, reject_score) and not queue_id:
         session.report(verdict, len(message), outcome="rejected")
-        return [REJECTED]
+        return [REJECTED.encode()]
     [reply] = await _relay(session, hop, message, verdict, 1)
     if not queue_id and (queued := _QUEUED_AS.search(reply)):
         queue_id = queued[1].decode()

@@ -12,7 +12,7 @@ from milter.servers.proxy.delivery import deliver_lmtp, deliver_smtp
 from milter.servers.proxy.envelope import Command, Envelope, extensions, forwarded_attributes
 from milter.servers.proxy.next_hop import FAILED, NextHop, accepted
 from milter.servers.proxy.spares import Spares
-from milter.servers.service import Refused, Service, TooLarge
+from milter.servers.service import Refused, Service
 
 MAX_RECIPIENTS = 1000  # Postfix's default; the client sends the rest in another transaction
 VERBS = ("XFORWARD", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "VRFY", "HELP", "QUIT")
@@ -77,7 +77,7 @@ class Proxy(Connection):
         try:
             self.client.hold(sender.declared_size)  # refuses early what would be refused after DATA
         except Refused as refused:
-            reply = _refusal(refused)
+            reply = refused.smtp_reply.encode()
             self._end_transaction(reply)
             return await self.push(reply)
         self.client.hold()
@@ -193,7 +193,7 @@ class SmtpProxy(Proxy):
 
     async def _deliver(self, hop: NextHop, mail: Envelope, message: bytearray | Refused) -> list[bytes]:
         if isinstance(message, Refused):
-            return [_refusal(message)]
+            return [message.smtp_reply.encode()]
         return await deliver_smtp(self.client, hop, mail, message, self._settings.reject_score)
 
 
@@ -207,14 +207,10 @@ class LmtpProxy(Proxy):
 
     async def _deliver(self, hop: NextHop, mail: Envelope, message: bytearray | Refused) -> list[bytes]:
         if isinstance(message, Refused):
-            return [_refusal(message)] * len(mail.recipients)
+            return [message.smtp_reply.encode()] * len(mail.recipients)
         return await deliver_lmtp(self.client, hop, mail, message)
 
 
 def _is_one_line(argument: str) -> bool:
     """Whether every next hop will see one command in it."""
     return "\r" not in argument and "\0" not in argument
-
-
-def _refusal(refused: Refused) -> bytes:
-    return f"{'552 5.3.4' if isinstance(refused, TooLarge) else '452 4.3.1'} {refused}".encode()

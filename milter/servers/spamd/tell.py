@@ -20,7 +20,8 @@ async def tell(request: Request, session: Session) -> bytes:
         return replies.error(os.EX_PROTOCOL, "TELL needs a Message-class with Set, or else Remove")
     if not (learn or forget):  # only `remote`: there is no one to report to
         return replies.OK + b"\r\n"
-    command = [*(("learn", label) if learn else ("forget",)), "-", "--json"]
+    order = ["learn", label] if learn else ["forget"]
+    command = [*order, "-", "--json"]
     if user:
         command.append(f"--user={user}")
     try:
@@ -32,11 +33,6 @@ async def tell(request: Request, session: Session) -> bytes:
         log.error("spamd: %s", error)
         return replies.error(os.EX_TEMPFAIL, "cannot learn now; the daemon's log says why")
     changed = any(json.loads(output)[outcome] for outcome in ("learnt", "relabelled", "forgotten"))
-    log.info(
-        "spamd: told to %s for %r: %s",
-        f"learn {label}" if learn else "forget",
-        user,
-        "done" if changed else "no change",
-    )
+    log.info("spamd: told to %s for %r: %s", " ".join(order), user, "done" if changed else "no change")
     done = b"DidSet: local\r\n" if learn else b"DidRemove: local\r\n"
     return replies.OK + (done if changed else b"") + b"\r\n"

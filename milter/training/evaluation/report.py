@@ -8,7 +8,7 @@ from string import Template
 from milter import __version__
 from milter.config import ModelSettings
 from milter.errors import printable
-from milter.scoring.model import ALPHAS
+from milter.scoring.model import alpha_of
 from milter.training.evaluation import curves
 from milter.training.evaluation.measures import Measures
 from milter.training.evaluation.trials import Trial
@@ -23,7 +23,7 @@ def report(source: str, trials: Sequence[Trial], measures: Measures, settings: M
     return Template((files(__package__) / "report.html").read_text("utf-8")).substitute(
         source=_text(source),
         messages=f"{measures.spam:,} spam and {measures.ham:,} ham",
-        settings=f"{settings.variant.title()}, alpha {settings.alpha or ALPHAS[settings.variant]:g},"
+        settings=f"{settings.variant.title()}, alpha {alpha_of(settings):g},"
         f" ham-loss budget {100 * settings.ham_loss:g}%",
         headlines=_figures(rows[:HEADLINES]),
         others=_figures(rows[HEADLINES:]),

@@ -11,7 +11,7 @@ from typing import NamedTuple, get_args
 from milter.config import ModelSettings, Variant
 from milter.errors import NbmilterError
 from milter.progress import progress
-from milter.scoring.model import ALPHAS, MIN_EXAMPLES, Model
+from milter.scoring.model import ALPHAS, MIN_EXAMPLES, Model, alpha_of
 from milter.scoring.replay import Example, train
 from milter.store.database import Database
 from milter.training.evaluation.measures import Measures, measure
@@ -43,7 +43,7 @@ class Tuning(NamedTuple):
 
 
 def tune(database: Database, settings: ModelSettings) -> Tuning:
-    current = ModelSettings(settings.variant, settings.alpha or ALPHAS[settings.variant], settings.ham_loss)
+    current = ModelSettings(settings.variant, alpha_of(settings), settings.ham_loss)
     grid = [
         ModelSettings(variant, float(f"{ALPHAS[variant] * factor:.3g}"), settings.ham_loss)
         for variant, factor in product(get_args(Variant), ALPHA_FACTORS)

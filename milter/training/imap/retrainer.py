@@ -12,7 +12,6 @@ from typing import NamedTuple
 from imapclient import IMAPClient
 
 from milter.config import ImapAccount, Settings
-from milter.errors import NbmilterError
 from milter.scoring.judge import judge
 from milter.scoring.verdict import Verdict
 from milter.store.database import Database
@@ -104,8 +103,7 @@ class Retrainer:
     def _sort(self, scan: Scan, tally: Tally) -> None:
         self.train()
         with self._lock:
-            if not (model := self._judging.refresh()):
-                raise NbmilterError("there is no model for these settings; `nbmilter rebuild` makes one")
+            model = self._judging.require()
         if not model.ready:
             self._warn_once(
                 "too little has been learnt to flag anything yet; `nbmilter status` says what is missing"
