@@ -4,8 +4,11 @@ import os
 import shutil
 import socket
 import time
+from contextlib import suppress
 
 import pytest
+
+_ports = iter(range(12000 + os.getpid() % 100 * 100, 32000))
 
 
 def need(program, package, root=False):
@@ -20,8 +23,11 @@ def need(program, package, root=False):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Never the same one twice, and below those that the kernel gives to clients meanwhile."""
+    for port in _ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def wait_until(condition, seconds=30):

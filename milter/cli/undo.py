@@ -27,7 +27,7 @@ def undo(sources: Sources, run: str | None) -> None:
     database = Database(settings.database)
     runs = list_runs(database)
     if not run:
-        rows = [(r.id, _when(r.started), r.command, r.spam, r.ham, r.forgotten, r.state) for r in runs]
+        rows = [(str(r.id), _when(r.started), r.command, r.spam, r.ham, r.forgotten, r.state) for r in runs]
         print_table(("Run", "Started", "Command", "Spam", "Ham", "Forgotten", ""), rows)
         click.echo("To take one back: nbmilter undo RUN", err=True)
         return

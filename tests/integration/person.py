@@ -1,18 +1,18 @@
 """A person with a mailbox on the test Dovecot, and nbmilter set up to learn from it."""
 
 import itertools
-import re
 import subprocess
 import sys
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from imaplib import IMAP4
+from unittest import mock
 
 from milter.message.extract import read
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.labels import standing
 from tests.conftest import run_cli
-from tests.programs import wait_until
 
 SEEN = b"\\Seen"
 _numbers = itertools.count()
@@ -84,9 +84,7 @@ class Person:
         return max(in_force).label if in_force else None
 
     def downloads(self, *args):
-        """Run a command, and return how many bodies and bytes Dovecot says that it sent."""
-        start = len(self.dovecot.log())
-        self.run(*args)
-        logout = re.compile(rf"imap\({self.address}\).*Logged out .* out=(\d+) .* body_count=(\d+)")
-        sent = wait_until(lambda: logout.search(self.dovecot.log(), start))
-        return int(sent[2]), int(sent[1])
+        """Run a command, and return how many literals (pieces of mail) and bytes in them it was sent."""
+        with mock.patch.object(IMAP4, "read", autospec=True, side_effect=IMAP4.read) as reading:
+            self.run(*args)
+        return reading.call_count, sum(call.args[1] for call in reading.call_args_list)
