@@ -80,6 +80,8 @@ def _read(name: str, may_be_mbox: bool, complain: Callable[[str], None]) -> Iter
     except OSError as error:
         complain(f"{name}: {error.strerror}")
         return
+    if data.find(b"\n") < 0:  # old Mac mail programs end lines with CR alone
+        data = data[:].replace(b"\r", b"\n")
     if not (may_be_mbox and (first := _MBOX_START.match(data))):
         yield name, data[:]
         return

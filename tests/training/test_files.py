@@ -17,6 +17,7 @@ def found(*paths):
     "saved",
     [
         lambda mbox: mbox,
+        lambda mbox: mbox.replace(b"\n", b"\r"),
         lambda mbox: BOM + mbox.replace(b"\n", b"\r\n"),
         lambda mbox: b"\n\n" + mbox + b"\n\n",
         lambda mbox: mbox.replace(b"\n\nFrom ", b"\nFrom ").strip(),
