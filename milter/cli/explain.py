@@ -9,7 +9,7 @@ import click
 from milter.cli import options
 from milter.cli.output import Complaints, print_table, styled_verdict
 from milter.config import Sources
-from milter.errors import NbmilterError, printable
+from milter.errors import printable
 
 if TYPE_CHECKING:
     from milter.scoring.explain import Clue, Explanation
@@ -31,7 +31,7 @@ def explain(sources: Sources, paths: Sequence[str], top: int, user: str, as_json
     from milter.scoring.explain import explain as evidence
     from milter.store.database import Database
     from milter.training.current import current_model
-    from milter.training.files import messages
+    from milter.training.files import messages, no_messages
 
     settings, complain = sources.load(), Complaints()
     found = messages(paths, complain)
@@ -48,7 +48,7 @@ def explain(sources: Sources, paths: Sequence[str], top: int, user: str, as_json
             _print(name, whole, strongest, model.outlook().missing)
     complain.finish()
     if not count:
-        raise NbmilterError(f"no messages in {', '.join(paths)} (subfolders are not read)")
+        raise no_messages(paths)
 
 
 def _json_line(name: str, whole: "Explanation", strongest: "list[Clue]") -> str:

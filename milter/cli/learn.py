@@ -9,7 +9,6 @@ import click
 from milter.cli import options
 from milter.cli.output import Complaints, warn
 from milter.config import Settings, Sources
-from milter.errors import NbmilterError
 from milter.store.labels import Label
 
 if TYPE_CHECKING:
@@ -81,7 +80,7 @@ def _tell(
     from milter.store.database import Database
     from milter.store.ledger import Outcome, Run
     from milter.training.by_hand import tell
-    from milter.training.files import messages
+    from milter.training.files import messages, no_messages
 
     complain = Complaints()
     found = messages(paths, complain)
@@ -89,7 +88,7 @@ def _tell(
     run = Run(database, f"learn {label}" if label else "forget", force)
     outcomes = tell(run, found, label, user, settings.subject_tag, complain)
     if not outcomes and not complain.any:
-        raise NbmilterError(f"no messages in {', '.join(paths)} (subfolders are not read)")
+        raise no_messages(paths)
     if force:
         run.release(user)
     update_model(database, settings)

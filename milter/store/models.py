@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from milter.config import ModelSettings
 from milter.errors import NbmilterError
 from milter.scoring.model import Model, model_key
+from milter.store import ledger
 from milter.store.database import Database
 from milter.store.schema import model_parts
 
@@ -76,6 +77,12 @@ class StoredModel:
     def apply(self, update: Update) -> None:
         self._add(update.model, update.changes)
         self.model, self.head = update.model, update.head
+
+    def is_behind(self) -> bool:
+        """Whether the ledger has changes that the stored model lacks."""
+        with self._database.reading() as connection:
+            head = self.stored_head(connection)
+            return ledger.revision(connection) > (head.revision if head else 0)
 
     def forget(self) -> None:
         """Drop the copy, so that the next `fetch` reads the whole model."""

@@ -43,7 +43,6 @@ def read_status(database: Database, settings: ModelSettings) -> Status:
     stored = StoredModel(database, settings)
     model = stored.refresh()
     with database.reading() as connection:
-        behind = ledger.revision(connection) > (stored.head.revision if stored.head else 0)
         histories = ledger.histories(connection).values()
     shared = Counter(taught.label for history in histories if (taught := shared_teaching(history)))
     seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -61,7 +60,7 @@ def read_status(database: Database, settings: ModelSettings) -> Status:
         )
     if not model:
         problems.append("There is no model for these settings: run `nbmilter rebuild`.")
-    elif behind:
+    elif stored.is_behind():
         problems.append(
             "The model is behind the ledger. Unless training is under way, run `nbmilter rebuild`."
         )

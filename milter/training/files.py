@@ -36,6 +36,10 @@ def messages(paths: Iterable[str | Path], complain: Callable[[str], None] = _ref
     return (message for name, may_be_mbox in files for message in _read(name, may_be_mbox, complain))
 
 
+def no_messages(paths: Iterable[str]) -> NbmilterError:
+    return NbmilterError(f"no messages in {', '.join(paths)} (subfolders are not read)")
+
+
 def batches(found: Iterable[Message]) -> Iterator[list[Message]]:
     batch: list[Message] = []
     size = 0

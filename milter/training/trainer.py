@@ -45,7 +45,7 @@ class Trainer:
         """Vet what is new in the ledger and learn it. Returns the batches that were kept out."""
         try:
             held = vet(self._database, self._settings.model, self._current_model)
-            if rebuild or (self._is_behind() and not self._adjust()):
+            if rebuild or (self._stored.is_behind() and not self._adjust()):
                 self._rebuild()
         except BaseException:
             self._stored.forget()  # it may hold changes that were never published
@@ -56,11 +56,6 @@ class Trainer:
         with suppress(NbmilterError):  # a damaged model is rebuilt
             return self._stored.refresh()
         return None
-
-    def _is_behind(self) -> bool:
-        with self._database.reading() as connection:
-            head = self._stored.stored_head(connection)
-            return ledger.revision(connection) > (head.revision if head else 0)
 
     def _adjust(self) -> bool:
         """Learn and unlearn only what has changed, if that is little. False if a rebuild is due."""
