@@ -69,7 +69,7 @@ class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class ModelSettings(Table, frozen=True):
     variant: Variant = "multinomial"
     alpha: Amount | None = None  # None: the variant's own default
-    ham_loss: Annotated[float, Meta(gt=0, le=0.1)] = 0.001
+    ham_loss: Annotated[float, Meta(ge=1e-6, le=0.1)] = 0.001
 
 
 class LedgerSettings(Table, frozen=True):
@@ -128,6 +128,16 @@ class SpamdSettings(Listener, frozen=True):
     learn: bool = False
 
 
+class HistorySettings(Table, frozen=True):
+    days: Amount = 30
+    max_mb: Amount = 2000
+
+
+class ConsoleSettings(Table, frozen=True):
+    listen: Address = Address("127.0.0.1:8895")
+    url: Text | None = None  # where people reach it, if that is through a proxy
+
+
 class ImapAccount(Table, frozen=True):
     host: Text
     user: Text
@@ -141,6 +151,7 @@ class ImapAccount(Table, frozen=True):
     users: tuple[Text, ...] = ()  # with these, `user` is a master login
     spam: tuple[Text, ...] | None = None  # None: by special use
     ham: tuple[Text, ...] | None = None
+    sent: tuple[Text, ...] | None = None
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.password_file, self.password_command, self.password_credential))) != 1:
@@ -152,6 +163,8 @@ class ImapAccount(Table, frozen=True):
 class Settings(Table, frozen=True):
     database: str = ""  # a path or an SQLAlchemy URL; `Sources.load` fills in the default
     subject_tag: Annotated[str, Meta(pattern=r"\A[ -~]{0,40}\Z")] = ""
+    authserv_id: tuple[Text, ...] = ()
+    trial: bool = False
     aliases: dict[str, Text] = {}
     model: ModelSettings = ModelSettings()
     ledger: LedgerSettings = LedgerSettings()
@@ -161,6 +174,8 @@ class Settings(Table, frozen=True):
     milter: MilterSettings | None = None
     spamd: SpamdSettings | None = None
     metrics: Listener | None = None
+    history: HistorySettings | None = None
+    console: ConsoleSettings = ConsoleSettings()
     imap: tuple[ImapAccount, ...] = ()
 
     def __post_init__(self) -> None:

@@ -140,8 +140,8 @@ def _greet(subject: str, protocol: str, address: Address, mend: str) -> Finding:
 
 
 def _mailboxes(settings: Settings) -> Iterator[Finding]:
-    from milter.training.imap.connection import connect, mailboxes
-    from milter.training.imap.folders import choose
+    from milter.imap.connection import connect, mailboxes
+    from milter.imap.folders import choose
 
     every = mailboxes(settings) if settings.imap else []
     users = {settings.user(mailbox.address) for mailbox in every}

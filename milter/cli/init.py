@@ -78,8 +78,8 @@ def _ask_setup() -> str:
 
 def _try_account(given: dict[str, Any], asking: bool) -> tuple[dict[str, Any], str]:
     """Log in and settle the folders. Returns the account's table, and its password."""
-    from milter.training.imap.connection import read_password
-    from milter.training.imap.folders import survey
+    from milter.imap.connection import read_password
+    from milter.imap.folders import survey
 
     given["user"] = given["user"] or click.prompt("IMAP login", err=True)
     table = {key: value for key, value in given.items() if value and key != "password_file"}

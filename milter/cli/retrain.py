@@ -12,7 +12,7 @@ from milter.config import Settings, Sources
 from milter.errors import NbmilterError
 
 if TYPE_CHECKING:
-    from milter.training.imap.retrainer import Result
+    from milter.imap.retrainer import Result
 
 COLUMNS = {"moved": "Moved to spam", "spam": "Learnt spam", "ham": "Learnt ham", "relabelled": "Relabelled"}
 
@@ -52,9 +52,9 @@ def go_through(
     if watches:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
-    from milter.training.imap.connection import mailboxes
-    from milter.training.imap.retrainer import Retrainer
-    from milter.training.imap.watch import watch
+    from milter.imap.connection import mailboxes
+    from milter.imap.retrainer import Retrainer
+    from milter.imap.watch import watch
 
     names = {settings.user(user) for user in users}
     chosen = [each for each in mailboxes(settings) if not names or settings.user(each.address) in names]

@@ -33,7 +33,7 @@ class Copy(NamedTuple):
     uid: int
     identity: bytes
     in_spam: bool  # the kind of folder
-    marks: int  # the flags that matter: see `training.imap.labels`
+    marks: int  # the flags that matter: see `imap.labels`
     tagged: bool | None  # whether our header says spam; None if it says nothing
     received: float  # INTERNALDATE
     placed: bool  # saved here after it was delivered

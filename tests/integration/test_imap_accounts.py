@@ -6,8 +6,8 @@ import pytest
 
 from milter.config import ImapAccount
 from milter.errors import NbmilterError
-from milter.training.imap import connection, download
-from milter.training.imap.folders import survey
+from milter.imap import connection, download
+from milter.imap.folders import survey
 from tests.integration.dovecot import MASTER, MASTER_PASSWORD, PASSWORD, Dovecot
 from tests.integration.person import Person, letter
 from tests.programs import free_port

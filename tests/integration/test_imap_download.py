@@ -6,8 +6,8 @@ from email.policy import SMTP
 
 import pytest
 
+from milter.imap import download
 from milter.message.extract import read
-from milter.training.imap import download
 from tests.integration.dovecot import Dovecot
 from tests.integration.person import Person, letter
 

@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from milter.imap import folders
 from milter.message.extract import read
 from milter.store.ledger import Run
 from milter.store.sightings import Sightings
-from milter.training.imap import folders
 from tests.conftest import run_cli
 from tests.integration.dovecot import Dovecot
 from tests.integration.person import SEEN, Person, letter

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from milter.training.imap import sorting
+from milter.imap import sorting
 from tests.integration.dovecot import Dovecot
 from tests.integration.person import SEEN, Person
 from tests.mail import demo_mail, demo_mbox

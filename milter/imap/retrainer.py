@@ -12,14 +12,14 @@ from typing import NamedTuple
 from imapclient import IMAPClient
 
 from milter.config import ImapAccount, Settings
+from milter.imap.connection import ImapError, Mailbox, connect
+from milter.imap.scan import Scan, Tally, Unreadable
+from milter.imap.sorting import sort_inbox
 from milter.scoring.judge import judge
 from milter.scoring.verdict import Verdict
 from milter.store.database import Database
 from milter.store.ledger import Run
 from milter.store.models import StoredModel
-from milter.training.imap.connection import ImapError, Mailbox, connect
-from milter.training.imap.scan import Scan, Tally, Unreadable
-from milter.training.imap.sorting import sort_inbox
 from milter.training.trainer import Trainer
 
 PAUSES = (0, 1, 3)  # seconds before each new try at a connection that dropped with nothing gained

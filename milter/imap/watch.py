@@ -15,10 +15,10 @@ import zstandard  # noqa: F401 (a fork while another thread first imports it wou
 from imapclient import IMAPClient
 
 from milter.errors import NbmilterError
-from milter.training.imap.connection import Mailbox, connect
-from milter.training.imap.folders import INBOX, choose
-from milter.training.imap.retrainer import Result, Retrainer
-from milter.training.imap.scan import Tally
+from milter.imap.connection import Mailbox, connect
+from milter.imap.folders import INBOX, choose
+from milter.imap.retrainer import Result, Retrainer
+from milter.imap.scan import Tally
 
 POLL_SECONDS = 2
 RESCAN_SECONDS = 600  # with no sign of change: mail comes of age, and folders are made

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from milter.imap.labels import ANSWERED, DAY, JUNK, NOT_JUNK, SEEN, STALE, Offer, Wait, decide
 from milter.store.sightings import Copy, History, Judged
-from milter.training.imap.labels import ANSWERED, DAY, JUNK, NOT_JUNK, SEEN, STALE, Offer, Wait, decide
 
 NOW = 1000 * DAY
 INBOX, SPAM_FOLDER = 1, 2

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from imapclient import IMAPClient
 
 from milter.config import ImapAccount
+from milter.imap.connection import ImapError, Mailbox, connect
+from milter.imap.labels import ANSWERED, JUNK, NOT_JUNK, SEEN
 from milter.store.sightings import digest
-from milter.training.imap.connection import ImapError, Mailbox, connect
-from milter.training.imap.labels import ANSWERED, JUNK, NOT_JUNK, SEEN
 
 INBOX = "INBOX"
 PAGE = 50_000  # messages in one SEARCH: imaplib refuses a line of over a megabyte

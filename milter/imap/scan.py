@@ -13,16 +13,16 @@ from typing import NamedTuple
 from imapclient import IMAPClient
 
 from milter.config import Settings
+from milter.imap.connection import Mailbox
+from milter.imap.download import Damaged, Download, download
+from milter.imap.folders import INBOX, Listing, choose, list_folder, reopen
+from milter.imap.labels import JUNK, STALE, Offer, Wait, decide
 from milter.message.extract import read
 from milter.progress import progress
 from milter.store.database import Database
 from milter.store.labels import Label
 from milter.store.ledger import Act, Run
 from milter.store.sightings import Copy, History, Sightings, digest
-from milter.training.imap.connection import Mailbox
-from milter.training.imap.download import Damaged, Download, download
-from milter.training.imap.folders import INBOX, Listing, choose, list_folder, reopen
-from milter.training.imap.labels import JUNK, STALE, Offer, Wait, decide
 from milter.training.parallel import parallel_map
 
 # What became of messages: "spam", "ham", "relabelled" or "moved", or else why they were skipped.

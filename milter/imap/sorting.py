@@ -9,13 +9,13 @@ from collections.abc import Callable
 
 from imapclient import DELETED, IMAPClient
 
+from milter.imap.connection import ImapError
+from milter.imap.download import BATCH, download
+from milter.imap.folders import INBOX, reopen
+from milter.imap.labels import DAY, left_by_sort
+from milter.imap.scan import NEW, Scan
 from milter.scoring.verdict import Verdict
 from milter.store.sightings import Copy, Judged
-from milter.training.imap.connection import ImapError
-from milter.training.imap.download import BATCH, download
-from milter.training.imap.folders import INBOX, reopen
-from milter.training.imap.labels import DAY, left_by_sort
-from milter.training.imap.scan import NEW, Scan
 
 LOOK_BACK = 7 * DAY  # from the last sort, or on the first from now: an old inbox is left as it is
 
