@@ -26,7 +26,7 @@ ALPHAS = {name: variant.default_alpha for name, variant in VARIANTS.items()}
 MIN_EXAMPLES = 10  # of each class
 UNSURE = 0.25  # the probability from which mail below the threshold is unsure
 FIRM_HAM, FIRM_SPAM = 0.0, THRESHOLD + 0.5  # points, with room for a near copy to score a little differently
-GTUBE_VERDICT = Verdict("spam", 1000.0, 1.0)
+GTUBE_VERDICT = Verdict("spam", 1000.0, 1.0, "gtube")
 # Added in turn until a learnt message is firmly right. Small at first: any excess moves other mail too.
 _INSISTENCE = tuple(UNIT * 2**step // 8 for step in range(7))
 
@@ -84,6 +84,10 @@ class Model:
 
     def judge_many(self, extracts: Sequence[Extract], user: str = "") -> list[Verdict]:
         return [self.verdict(message, user) for message in features(extracts)]
+
+    def verdicts(self, extracts: Sequence[Extract], users: Sequence[str] = ()) -> list[Verdict]:
+        """For mail to these users, each named once as `Settings.user` names them."""
+        return self.judge_many(extracts, users[0] if len(users) == 1 else "")
 
     def verdict(self, message: Features, user: str = "") -> Verdict:
         if message.gtube:

@@ -16,6 +16,8 @@ class Verdict:
     kind: Kind
     score: float  # points: a straight line in the calibrated log-odds, with the threshold at THRESHOLD
     probability: float
+    reason: str = "model"  # or the kind of rule that decided, such as "site-allow"; never text from mail
+    field_points: tuple[float, ...] = ()  # what each of the model's fields gave
 
     @property
     def is_spam(self) -> bool:
@@ -45,4 +47,4 @@ class Verdict:
         ]
 
 
-UNSCORED = Verdict("unscored", 0.0, 0.5)
+UNSCORED = Verdict("unscored", 0.0, 0.5, "unscored")
