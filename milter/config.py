@@ -21,6 +21,7 @@ from milter.errors import NbmilterError, printable
 SYSTEM_CONFIG = Path("/etc/nbmilter/config.toml")
 SYSTEM_CREDENTIALS = Path("/etc/nbmilter/credentials")  # the units load NAME here as `imap_NAME`
 SYSTEM_DATABASE = Path("/var/lib/nbmilter/nbmilter.db")
+SYSTEM_USERS = Path("/run/nbmilter-users/list")  # nbmilter-users.service writes Dovecot's users here
 MEGABYTE = 1024 * 1024
 
 Text = Annotated[str, Meta(min_length=1)]
@@ -148,7 +149,9 @@ class ImapAccount(Table, frozen=True):
     password_file: Path | None = None
     password_command: Text | None = None
     password_credential: Text | None = None
-    users: tuple[Text, ...] = ()  # with these, `user` is a master login
+    users: tuple[Text, ...] = ()
+    users_file: Path | None = None
+    users_command: Text | None = None
     spam: tuple[Text, ...] | None = None  # None: by special use
     ham: tuple[Text, ...] | None = None
     sent: tuple[Text, ...] | None = None
@@ -158,6 +161,11 @@ class ImapAccount(Table, frozen=True):
             raise ValueError("Expected one of `password_file`, `password_command` and `password_credential`")
         if both := set(self.spam or ()) & set(self.ham or ()):
             raise ValueError(f'Folder "{min(both)}" is in both `spam` and `ham`')
+
+    @property
+    def is_master(self) -> bool:
+        """Whether `user` is a master login, which reads other people's mail."""
+        return bool(self.users or self.users_file or self.users_command)
 
 
 class Settings(Table, frozen=True):
@@ -250,7 +258,9 @@ def _read(file: Path) -> Settings:
         raise NbmilterError(f"cannot read the config {file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise NbmilterError(f"{file}: not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+    except RecursionError:
+        raise NbmilterError(f"{file}: its tables or lists are nested too deeply") from None
+    except (ValueError, msgspec.ValidationError) as error:  # bad TOML, or a number with too many digits
         reason = str(error).replace("`$.", "`").replace("Object contains unknown field", "Unknown key")
         reason = reason.replace("Object missing required field", "Missing key")
         raise NbmilterError(f"{file}: {reason}") from None

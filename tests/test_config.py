@@ -49,6 +49,9 @@ def test_the_example_has_every_key_and_its_defaults_are_right(load):
         ("[[imap]]\nhost = 'h'\nuser = 'u'", r"password_file.*imap\[0\]"),
         ('subject_tag = "a\\n"', "subject_tag"),
         ("[milter", "line 1|end of document"),
+        pytest.param("a = " + "[" * 5000 + "]" * 5000, "nested too deeply|recursion", id="nested lists"),
+        pytest.param("[" + "a." * 990 + "a]", "nested too deeply", id="nested tables"),
+        pytest.param("trial = " + "9" * 5000, "digits", id="long number"),
         ("a = 1".encode("utf-16"), "save it as UTF-8"),
     ],
 )

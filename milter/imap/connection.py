@@ -21,7 +21,7 @@ from milter.errors import NbmilterError, printable
 
 CONNECT_SECONDS = 15
 READ_SECONDS = 60
-COMMAND_SECONDS = 60  # for `password_command`
+COMMAND_SECONDS = 60  # for `password_command` and `users_command`
 
 
 class ImapError(NbmilterError):
@@ -52,41 +52,67 @@ class Mailbox(NamedTuple):
 def mailboxes(settings: Settings) -> list[Mailbox]:
     if not settings.imap:
         raise NbmilterError("the config has no [[imap]] account; `nbmilter init` writes one")
-    return [Mailbox(account, user) for account in settings.imap for user in account.users or [account.user]]
+    return [mailbox for account in settings.imap for mailbox in mailboxes_of(account)]
+
+
+def mailboxes_of(account: ImapAccount) -> list[Mailbox]:
+    """Its own, or those that a master login reads. The file and the command are read anew at each call."""
+    if not account.is_master:
+        return [Mailbox(account, account.user)]
+    lines = []
+    if account.users_file:
+        lines += _text(account, account.users_file, "the users").splitlines()
+    if account.users_command:
+        lines += _text(account, account.users_command, "the users").splitlines()
+    # A line may be that of a passwd-file, whose first field is the user.
+    listed = (re.split(r":|(?:^|\s)#", line)[0].strip() for line in lines)
+    users = {user.lower(): user for user in (*account.users, *listed) if user}
+    if not users or not all(user.isprintable() for user in users):
+        source = account.users_file or "users_command"
+        problem = f"{source} is not a list of users" if users else f"{source} lists no users"
+        raise ImapError(f"{Mailbox(account, account.user)}: {problem}", for_everyone=True)
+    return [Mailbox(account, user) for user in users.values()]
 
 
 def read_password(account: ImapAccount) -> str:
     """The first line of the file or of the command's output. Ask for each login: tokens expire."""
+    source = account.password_command or account.password_file or _credential(account)
+    if password := _text(account, source, "the password").partition("\n")[0].removesuffix("\r"):
+        return password
+    name = source if isinstance(source, Path) else "password_command"
+    raise ImapError(f"{Mailbox(account, account.user)}: {name} gives an empty password", for_everyone=True)
+
+
+def _text(account: ImapAccount, source: Path | str, what: str) -> str:
+    """A file's text, or a shell command's output. Errors quote neither that nor the command."""
     try:
-        if account.password_command:
-            source, secret = "password_command", _run(account.password_command)
-        else:
-            source = str(account.password_file or _credential(account.password_credential or ""))
-            secret = Path(source).read_bytes()
-        if password := secret.decode("utf-8-sig").partition("\n")[0].removesuffix("\r"):
-            return password
-        problem = f"{source} gives an empty password"
+        if isinstance(source, Path):
+            return source.read_text(encoding="utf-8-sig")
+        output = subprocess.check_output(
+            source, shell=True, stdin=subprocess.DEVNULL, timeout=COMMAND_SECONDS
+        )
+        return output.decode("utf-8-sig")
     except OSError as error:
-        problem = f"cannot read the password from {error.filename}: {error.strerror}"
+        reason = error.strerror
     except UnicodeDecodeError:
-        problem = f"the password in {source} is not UTF-8 text"
+        reason = "it is not UTF-8 text"
     except subprocess.CalledProcessError as error:
-        problem = f"password_command failed with exit status {error.returncode}"
+        reason = f"it failed with exit status {error.returncode}"
     except subprocess.TimeoutExpired:
-        problem = f"password_command took over {COMMAND_SECONDS} seconds"
-    raise ImapError(f"{Mailbox(account, account.user)}: {problem}", for_everyone=True)
+        reason = f"it took over {COMMAND_SECONDS} seconds"
+    name = source if isinstance(source, Path) else "its command"
+    problem = f"{Mailbox(account, account.user)}: cannot read {what} from {name}: {reason}"
+    raise ImapError(problem, for_everyone=True)
 
 
-def _run(command: str) -> bytes:
-    return subprocess.check_output(command, shell=True, stdin=subprocess.DEVNULL, timeout=COMMAND_SECONDS)
-
-
-def _credential(name: str) -> Path:
+def _credential(account: ImapAccount) -> Path:
+    name = account.password_credential or ""
     if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
         return Path(folder, name)
     if name.startswith("imap_"):  # where our units load it from, so that root can use the same config
         return SYSTEM_CREDENTIALS / name.removeprefix("imap_")
-    raise OSError(None, "only a systemd unit with LoadCredential= has it", f'the credential "{name}"')
+    problem = f'only a systemd unit with LoadCredential= has the credential "{name}"'
+    raise ImapError(f"{Mailbox(account, account.user)}: {problem}", for_everyone=True)
 
 
 @contextmanager
@@ -151,8 +177,12 @@ def _log_in(client: IMAPClient, mailbox: Mailbox, password: str) -> None:
             # A refusal comes as a second challenge, which wants an empty answer.
             answers = iter([f"user={mailbox.address}\1auth=Bearer {password}\1\1"])
             client.sasl_login("XOAUTH2", lambda _: next(answers, ""))
-        elif account.users or client.has_capability("AUTH=PLAIN") or not (account.user + password).isascii():
-            client.plain_login(account.user, password, mailbox.address if account.users else None)
+        elif (
+            account.is_master
+            or client.has_capability("AUTH=PLAIN")
+            or not (account.user + password).isascii()
+        ):
+            client.plain_login(account.user, password, mailbox.address if account.is_master else None)
         else:
             client.login(account.user, password)
     except LoginError as error:

@@ -1,6 +1,6 @@
 """Which folders hold spam and ham, and what is in them now. Folders are opened read-only (EXAMINE).
 
-A folder that is named in the config but is not on the server raises `ImapError`.
+A spam or ham folder that is named in the config but is not on the server raises `ImapError`.
 """
 
 from typing import NamedTuple
@@ -8,11 +8,13 @@ from typing import NamedTuple
 from imapclient import IMAPClient
 
 from milter.config import ImapAccount
-from milter.imap.connection import ImapError, Mailbox, connect
+from milter.imap.connection import ImapError, Mailbox, connect, mailboxes_of
 from milter.imap.labels import ANSWERED, JUNK, NOT_JUNK, SEEN
 from milter.store.sightings import digest
 
 INBOX = "INBOX"
+SPAM_NAMES = ("junk", "spam")
+SENT_NAMES = ("sent", "sent items", "sent messages")
 PAGE = 50_000  # messages in one SEARCH: imaplib refuses a line of over a megabyte
 KEYWORDS = {JUNK: (b"$junk", b"junk"), NOT_JUNK: (b"$notjunk", b"notjunk", b"nonjunk", b"$nonjunk")}
 
@@ -21,6 +23,8 @@ class Folders(NamedTuple):
     every: list[str]
     spam: list[str]
     ham: list[str]
+    sent: list[str]
+    swapped: bool  # the config calls a folder spam that by its name or use holds good mail, or the reverse
 
 
 class Listing(NamedTuple):
@@ -34,40 +38,62 @@ class Listing(NamedTuple):
 
 def survey(account: ImapAccount, password: str | None = None) -> Folders:
     """Log in and find the folders. For a master login, they are those of its first user."""
-    mailbox = Mailbox(account, (*account.users, account.user)[0])
+    mailbox = mailboxes_of(account)[0]
     with connect(mailbox, password) as client:
         return choose(client, mailbox)
 
 
+class _Tree:
+    """The folders that a mailbox has, with their special uses (RFC 6154)."""
+
+    def __init__(self, client: IMAPClient) -> None:
+        self.uses: dict[str, set[bytes]] = {}
+        self._top_level: dict[str, str] = {}
+        for flags, separator, name in client.list_folders():
+            if not (uses := {flag.lower() for flag in flags}) & {b"\\noselect", b"\\nonexistent"}:
+                self.uses[INBOX if name.upper() == INBOX else name] = uses
+                self._top_level[name.lower().removeprefix("inbox" + (separator or b"").decode())] = name
+
+    def marked(self, use: bytes) -> list[str]:
+        return [name for name, uses in self.uses.items() if use in uses]
+
+    def called(self, *usual: str) -> list[str]:
+        return [self._top_level[name] for name in usual if name in self._top_level]
+
+    def find(self, wanted: str) -> str | None:
+        """The server's spelling of a name in the config."""
+        if wanted in self.uses:
+            return wanted
+        return next((name for name in self.uses if name.lower() == wanted.lower()), None)
+
+
 def choose(client: IMAPClient, mailbox: Mailbox) -> Folders:
-    """The folders in the config; by default those with a special use (RFC 6154), else with the usual name."""
-    uses: dict[str, set[bytes]] = {}
-    top_level: dict[str, str] = {}
-    for flags, separator, name in client.list_folders():
-        if not (lowered := {flag.lower() for flag in flags}) & {b"\\noselect", b"\\nonexistent"}:
-            uses[INBOX if name.upper() == INBOX else name] = lowered
-            top_level[name.lower().removeprefix("inbox" + (separator or b"").decode())] = name
+    """The folders in the config; by default those with a special use, else those with the usual name."""
+    tree, account = _Tree(client), mailbox.account
 
-    def special(use: bytes, *usual: str) -> list[str]:
-        marked = [name for name, flags in uses.items() if use in flags]
-        return marked or [top_level[name] for name in usual if name in top_level]
+    def required(wanted: str) -> str:
+        if name := tree.find(wanted):
+            return name
+        raise ImapError(f'{mailbox}: no folder "{wanted}"; there are: {", ".join(sorted(tree.uses))[:300]}')
 
-    def named(wanted: str) -> str:
-        for name in (wanted, *(name for name in uses if name.lower() == wanted.lower())):
-            if name in uses:
-                return name
-        there = ", ".join(sorted(uses))[:300]
-        raise ImapError(f'{mailbox}: no folder "{wanted}"; there are: {there}')
-
-    account = mailbox.account
-    spam, ham = [named(name) for name in account.spam or ()], [named(name) for name in account.ham or ()]
+    spam, ham = list(map(required, account.spam or ())), list(map(required, account.ham or ()))
     if both := set(spam) & set(ham):
         raise ImapError(f'{mailbox}: folder "{min(both)}" is in both `spam` and `ham`')
+    good = {INBOX, *tree.marked(b"\\archive"), *tree.marked(b"\\sent")}
+    bad = {*tree.marked(b"\\junk"), *tree.called(*SPAM_NAMES)}
+    swapped = bool(good.intersection(spam) or bad.intersection(ham))
+
     if account.spam is None:
-        spam = [name for name in special(b"\\junk", "junk", "spam") if name not in ham]
+        spam = [name for name in tree.marked(b"\\junk") or tree.called(*SPAM_NAMES) if name not in ham]
+    if account.sent is None:
+        sent = tree.marked(b"\\sent") or tree.called(*SENT_NAMES)
+    else:  # someone who has never written has no such folder
+        sent = [name for wanted in account.sent if (name := tree.find(wanted))]
     if account.ham is None:
-        ham = [name for name in (INBOX, *special(b"\\archive", "archive")) if name not in spam]
-    return Folders(sorted(uses), list(dict.fromkeys(spam)), list(dict.fromkeys(ham)))
+        archives = tree.marked(b"\\archive") or tree.called("archive")
+        ham = [name for name in (INBOX, *archives) if name not in spam + sent]
+    spam, ham, sent = (list(dict.fromkeys(names)) for names in (spam, ham, sent))
+    return Folders(every=sorted(tree.uses), spam=spam, ham=ham, sent=sent, swapped=swapped)
 
 
 def list_folder(client: IMAPClient, name: str, is_spam: bool) -> Listing:

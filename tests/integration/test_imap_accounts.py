@@ -151,6 +151,8 @@ def test_a_survey_proposes_folders_given_a_password(person):
         ["Archive", "INBOX", "Junk", "Trash"],
         ["Junk"],
         ["INBOX", "Archive"],
+        [],
+        False,
     )
     with pytest.raises(NbmilterError, match="login refused"):
         survey(account, "wrong")
