@@ -2,6 +2,7 @@
 
 import re
 from itertools import starmap
+from typing import NamedTuple
 
 import msgspec
 
@@ -15,7 +16,10 @@ MAX_HTML = 256 * 1024
 _HTML = b"text/html"
 _UTF_16 = re.compile(rb"utf-16[bl]e", re.IGNORECASE)  # these have no byte-order mark to be detected by
 
-Contents = list[tuple[Part, bytes]]
+
+class Contents(NamedTuple):
+    texts: list[tuple[Part, bytes]]
+    cut: bool
 
 
 class Body(msgspec.Struct):
@@ -25,10 +29,10 @@ class Body(msgspec.Struct):
     markup: list[str] = []
 
 
-def text_contents(raw: bytes | bytearray, parts: list[Part], notes: list[bytes]) -> Contents:
+def text_contents(raw: bytes | bytearray, parts: list[Part]) -> Contents:
     """The text parts, transfer-decoded, with attached files last."""
     left = [MAX_PLAIN, MAX_HTML]
-    contents = []
+    contents, cut = [], False
     for part in sorted(parts, key=lambda part: part.attached) if len(parts) > 1 else parts:
         if part.type.startswith(b"text/"):
             kind = part.type == _HTML
@@ -36,19 +40,19 @@ def text_contents(raw: bytes | bytearray, parts: list[Part], notes: list[bytes])
             encoded = raw[part.start : min(part.end, part.start + left[kind] * 13 // 4 + 8)]
             content = transfer_decode(encoded, part.encoding)
             if len(content) > left[kind]:
-                notes.append(b"cut:text")
+                cut = True
                 content = _whole_characters(content, left[kind])
                 left[kind] = 0
             left[kind] = max(left[kind] - max(len(content), len(encoded) // 4), 0)
             contents.append((part, content))
-    return contents
+    return Contents(contents, cut)
 
 
 def read_body(contents: Contents, notes: list[bytes]) -> Body:
     body = Body()
-    pages = [part for part, _ in contents if part.type == _HTML]
+    pages = [part for part, _ in contents.texts if part.type == _HTML]
     passed_over = []  # of alternatives, a mail client shows the HTML
-    for part, content in contents:
+    for part, content in contents.texts:
         if part.encoding == b"base64":
             notes.append(b"text:base64")
         if part.type == _HTML:
@@ -58,7 +62,7 @@ def read_body(contents: Contents, notes: list[bytes]) -> Body:
             continue
         else:
             text = _text(part, content).strip()
-        (body.hidden if part.attached and len(contents) > 1 else body.visible).append(text)
+        (body.hidden if part.attached and len(contents.texts) > 1 else body.visible).append(text)
     if passed_over and not any(body.visible):
         body.hidden += starmap(_text, passed_over)
     return body

@@ -4,18 +4,25 @@
 result as its tagged, delivered or saved copy. `Extract.unpack` raises ValueError on a damaged blob.
 """
 
-import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
+from milter.message.authentication import Result, believed_results
 from milter.message.body import MAX_HTML, Contents, read_body, text_contents
+from milter.message.bounces import is_bounce, returned_message
 from milter.message.compression import compress, decompress
 from milter.message.decoding import clip
 from milter.message.disguises import legible
 from milter.message.headers import kept_headers, readable
 from milter.message.identity import ATTACHMENT_START, identity
 from milter.message.mime import Part, Structure, walk
+from milter.message.origin import Origin, message_id, origin_of
+from milter.message.verdicts import earlier_verdicts
+
+EXTRACT_VERSION = 2  # raise it when extracts made from now on hold something that stored ones lack
 
 # Bytes kept
 MAX_TEXT = 6000
@@ -26,11 +33,13 @@ MAX_NOTES = 2000
 MAX_FILE_NAME = 100
 
 MAX_FILE_NAMES = 10
-_VERDICT = re.compile(rb"\nx-spam-verdict[ \t]*:\s*(\w+)", re.IGNORECASE)
 
 
 class Extract(msgspec.Struct, frozen=True, array_like=True):
-    """Every field is bounded UTF-8, in the sender's letter case. New fields go last: this is stored."""
+    """Every field is bounded UTF-8, in the sender's letter case. New fields go last: this is stored.
+
+    Of a bounce that returns a message, all but `origin` describe the returned message.
+    """
 
     headers: bytes = b""  # lines of `name: value`, with lower-case names; the subject is not among them
     subject: bytes = b""
@@ -39,9 +48,14 @@ class Extract(msgspec.Struct, frozen=True, array_like=True):
     links: bytes = b""  # the targets of the HTML's links, images and forms, one a line
     markup: bytes = b""  # the first distinct start tags of the HTML, as written
     notes: bytes = b""  # lines of `kind:value` on the structure, the attachments and any disguise
+    origin: Origin = Origin()
+    version: int = 1
 
     @property
     def sender(self) -> str:
+        """The From header, as shown."""
+        if self.origin.bounce and self.origin.address:  # `headers` may be those of the returned message
+            return self.origin.address
         return (b"\n" + self.headers).partition(b"\nfrom: ")[2].partition(b"\n")[0].decode()
 
     def pack(self) -> bytes:
@@ -56,6 +70,8 @@ class Reading(NamedTuple):
     identity: bytes
     extract: Extract
     our_verdict: str | None  # of the topmost X-Spam-Verdict
+    other_flag: bool | None = None  # whether another filter's topmost header says spam
+    trial_verdict: str | None = None  # of the topmost X-Nbmilter-Verdict
 
     @property
     def tagged(self) -> bool | None:
@@ -63,22 +79,20 @@ class Reading(NamedTuple):
         return {"spam": True, "ham": False, "unsure": False}.get(self.our_verdict or "")
 
 
-def extract(raw: bytes | bytearray, subject_tag: str = "") -> Extract:
+def extract(raw: bytes | bytearray, subject_tag: str = "", authserv_id: Collection[str] = ()) -> Extract:
+    """`authserv_id` names the servers whose Authentication-Results are believed."""
     structure = walk(raw)
-    notes: list[bytes] = []
-    return _extract(structure, text_contents(raw, structure.parts, notes), subject_tag, notes)
+    return _extract(raw, structure, text_contents(raw, structure.parts), subject_tag, authserv_id)
 
 
-def read(raw: bytes | bytearray, subject_tag: str = "") -> Reading:
+def read(raw: bytes | bytearray, subject_tag: str = "", authserv_id: Collection[str] = ()) -> Reading:
     """All that learning needs, from one pass."""
     structure = walk(raw)
-    notes: list[bytes] = []
-    contents = text_contents(raw, structure.parts, notes)
-    verdict = _VERDICT.search(b"\n" + raw[: min(structure.body, 65536)].removeprefix(b"\xef\xbb\xbf"))
+    contents = text_contents(raw, structure.parts)
     return Reading(
         identity(raw, structure, contents, subject_tag),
-        _extract(structure, contents, subject_tag, notes),
-        verdict[1].decode().lower() if verdict else None,
+        _extract(raw, structure, contents, subject_tag, authserv_id),
+        *earlier_verdicts(raw, structure),
     )
 
 
@@ -87,10 +101,32 @@ def bytes_needed(part: Part) -> int:
     return 4 * MAX_HTML if part.type.startswith(b"text/") else ATTACHMENT_START
 
 
-def _extract(structure: Structure, contents: Contents, subject_tag: str, notes: list[bytes]) -> Extract:
+def _extract(
+    raw: bytes | bytearray,
+    structure: Structure,
+    contents: Contents,
+    subject_tag: str,
+    authserv_id: Collection[str],
+) -> Extract:
+    results = believed_results(structure.fields, authserv_id) if authserv_id else []
+    origin = origin_of(structure, results)
+    if is_bounce(structure):
+        origin = replace(origin, bounce=True)
+        if returned := returned_message(raw, structure, contents):
+            structure = returned.structure
+            contents = text_contents(returned.raw, structure.parts)
+            origin = replace(origin, returned_id=message_id(structure.first.get(b"message-id", b"")))
+            results = []
+    return _content(structure, contents, origin, results, subject_tag)
+
+
+def _content(
+    structure: Structure, contents: Contents, origin: Origin, results: list[Result], subject_tag: str
+) -> Extract:
+    notes = [b"cut:text"] if contents.cut else []
     if structure.cut:
         notes.append(b"cut:structure")
-    subject, headers = kept_headers(structure.fields, subject_tag, notes)
+    subject, headers = kept_headers(structure.fields, results, subject_tag, notes)
     body = read_body(contents, notes)
     text = legible("\n".join(body.visible), MAX_TEXT, notes)
     hidden = legible("\n".join(body.hidden), MAX_HIDDEN, notes) if body.hidden else b""
@@ -105,5 +141,13 @@ def _extract(structure: Structure, contents: Contents, subject_tag: str, notes: 
         if part.name and (names := names + 1) <= MAX_FILE_NAMES:
             notes.append(b"file:" + readable(part.name[: 4 * MAX_FILE_NAME], MAX_FILE_NAME, notes))
     return Extract(
-        headers, subject, text, hidden, links, markup, clip(b"\n".join(dict.fromkeys(notes)), MAX_NOTES)
+        headers=headers,
+        subject=subject,
+        text=text,
+        hidden=hidden,
+        links=links,
+        markup=markup,
+        notes=clip(b"\n".join(dict.fromkeys(notes)), MAX_NOTES),
+        origin=origin,
+        version=EXTRACT_VERSION,
     )

@@ -6,8 +6,9 @@ another filter's verdict would be learnt in place of the mail itself.
 
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 
+from milter.message.authentication import Result
 from milter.message.decoding import clip, header_text, needs_decoding
 from milter.message.disguises import legible
 from milter.message.mime import Fields
@@ -16,7 +17,8 @@ from milter.message.received import public_hop
 MAX_HEADERS = 6000  # bytes kept
 MAX_VALUE = 600  # bytes read of one header
 MAX_LINES = 150
-_FIRST = (b"from:", b"to:", b"message-id:", b"reply-to:")  # when there is no room for all
+# What is kept when there is no room for all.
+_FIRST = (b"authentication-results:", b"from:", b"to:", b"message-id:", b"reply-to:")
 
 _LEFT_OUT = re.compile(
     # Added, dropped or changed in delivery
@@ -30,19 +32,25 @@ _LEFT_OUT = re.compile(
     # Filters and scanners
     rb"|(?:x-)?.*(?:spam|virus|scan|junk|phish).*|x-(?:bogosity|crm114|amavis|pyzor|razor|dcc|greylist).*"
     rb"|x-(?:ms-exchange|microsoft|forefront|proofpoint|barracuda|ironport|mimecast|ymail).*"
+    rb"|x-nbmilter-.*|(?:dkim|dmarc)-filter"
+    # Claims that anybody can write. The results that are believed are passed in.
+    rb"|.*authentication-results.*|received-spf"
     # Signatures and their like, different in every message
     rb"|arc-.*|x-google-.*|x-received|autocrypt|(?:x-)?face"
 )
 _FOLD = re.compile(rb"\n[ \t]+")
 _POSTFIX_ID = re.compile(rb"<\d{14}\.[0-9A-F]{6,}@")
 _SIGNER = re.compile(rb"d=(?<![^;\s]d=)[\w.-]+")  # a search is quick only if it starts with a letter
-_FIRST_WORD = re.compile(rb"^\S+")
-_RESULT = re.compile(rb"[sd](?<!\w.)(?:pf|kim|marc)=\w+")
 
 
-def kept_headers(fields: Fields, subject_tag: str, notes: list[bytes]) -> tuple[bytes, bytes]:
+def kept_headers(
+    fields: Fields, results: list[Result], subject_tag: str, notes: list[bytes]
+) -> tuple[bytes, bytes]:
     """The subject, and the other headers as lines of `name: value`, in UTF-8."""
     lines, subjects = [], []
+    if results:
+        outcomes = sorted({f"{result.method}={result.outcome}" for result in results})
+        lines.append(b"authentication-results: " + " ".join(outcomes).encode()[:MAX_VALUE])
     for written, value in fields:
         name, reduce = _treatment(written)
         if name == b"subject: ":
@@ -81,10 +89,8 @@ def _treatment(name: bytes) -> tuple[bytes, Callable[[bytes], bytes]]:
     reducers: dict[bytes, Callable[[bytes], bytes]] = {
         b"received": public_hop,
         b"message-id": senders_id,
-        b"dkim-signature": partial(_matches, _SIGNER),
-        b"domainkey-signature": partial(_matches, _SIGNER),
-        b"authentication-results": partial(_matches, _RESULT),
-        b"received-spf": partial(_matches, _FIRST_WORD),
+        b"dkim-signature": _signer,
+        b"domainkey-signature": _signer,
     }
     return b"" if _LEFT_OUT.fullmatch(name) else name + b": ", reducers.get(name, bytes.strip)
 
@@ -94,5 +100,5 @@ def senders_id(value: bytes) -> bytes:
     return b"" if _POSTFIX_ID.match(value) else value.strip()
 
 
-def _matches(pattern: re.Pattern[bytes], value: bytes) -> bytes:
-    return b" ".join(pattern.findall(value))
+def _signer(signature: bytes) -> bytes:
+    return b" ".join(_SIGNER.findall(signature))

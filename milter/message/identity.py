@@ -19,7 +19,7 @@ _BLANK = b" \t\r\n\x0b\x0c\x00\x80"  # Dovecot serves NUL as 0x80
 
 def identity(raw: bytes | bytearray, structure: Structure, contents: Contents, subject_tag: str) -> bytes:
     """Sixteen bytes."""
-    first = {name.lower(): value for name, value in reversed(structure.fields)}
+    first = structure.first
     date = first.get(b"date", b"").rstrip()
     pieces = [
         b"" if date.endswith(b")") else date,  # one that Postfix supplies ends in the zone's name
@@ -27,7 +27,7 @@ def identity(raw: bytes | bytearray, structure: Structure, contents: Contents, s
         first.get(b"to", b""),
         senders_id(first.get(b"message-id", b"")),
         untagged(first.get(b"subject", b""), subject_tag),
-        *[content for _, content in contents],
+        *[content for _, content in contents.texts],
     ]
     pieces = [piece.translate(None, _BLANK)[:TEXT_BYTES] for piece in pieces]
     for part in structure.parts:

@@ -36,7 +36,6 @@ _LEAD_IN = re.compile(
 _HEADER_BLOCK = re.compile(rb"(?![ \t])(?:(?:[ \t]|(?!--)[!-9;-~]++[ \t]*+:).*+\n?)*")
 # A repeated or optional group is slow to enter, so the common case passes it by as an empty alternative.
 _FIELD = re.compile(rb"\n([!-9;-~]{1,60}+)[^:]*+:[ \t]*+(.*+(?:\n[ \t].*+(?:\n[ \t].*+)*|))")
-_C = frozenset(b"Cc")  # as in Content-Type
 _BLANK_LINE = re.compile(rb"\r?\n")
 _DASH_LINE = re.compile(rb"\n--(.{0,200})")
 _TOKEN = re.compile(rb"\s*+(?:\([^)]*+\)\s*+|)\"?([\w.+/-]{0,80})")
@@ -56,16 +55,32 @@ class Part(msgspec.Struct):
     end: int
 
 
+class Enclosed(msgspec.Struct):
+    """A message within the message."""
+
+    fields: Fields
+    body: int
+    containers_before: int
+    parts_before: int
+
+
 class Structure(msgspec.Struct):
     fields: Fields
+    first: dict[bytes, bytes]  # the topmost value of each header, by its name in lower case
     body: int  # where it starts
     containers: list[bytes]  # the types of the parts that hold other parts
     parts: list[Part]
     cut: bool
+    headers_cut: bool = False  # whether the message's own headers are among what was cut
+    enclosed: Enclosed | None = None  # the first one
 
 
 def walk(raw: bytes | bytearray) -> Structure:
     return _Walk(raw).run()
+
+
+def first_values(fields: Fields) -> dict[bytes, bytes]:
+    return {name.lower(): value for name, value in reversed(fields)}
 
 
 class _Walk:
@@ -77,11 +92,13 @@ class _Walk:
 
     def run(self) -> Structure:
         top, body = fields, at = self._headers(_end(_LEAD_IN, self.raw, 0, 65536))
+        first = first_values(top)
+        headers_cut, enclosed = self.cut, None
         containers: list[bytes] = []
         parts: list[Part] = []
         default = b"text/plain"
         for _ in range(MAX_PARTS):
-            mime = {name.lower(): value for name, value in reversed(fields) if name[0] in _C}
+            mime = first if fields is top else first_values(fields)
             declared = mime.get(b"content-type", b"")
             if (kind := _token(declared)).find(b"/") < 0:
                 kind = default
@@ -89,6 +106,7 @@ class _Walk:
             if kind in (b"message/rfc822", b"message/global") and encoding != b"base64":
                 containers.append(kind)
                 fields, at = self._headers(_end(_LEAD_IN, self.raw, at, at + 1000))
+                enclosed = enclosed or Enclosed(fields, at, len(containers), len(parts))
                 default = b"text/plain"
                 continue
             if multipart := kind.startswith(b"multipart/"):
@@ -113,7 +131,7 @@ class _Walk:
             fields, at = self._headers(following)
         else:
             self.cut = True
-        return Structure(top, body, containers, parts, self.cut)
+        return Structure(top, first, body, containers, parts, self.cut, headers_cut, enclosed)
 
     def _headers(self, start: int) -> tuple[Fields, int]:
         """The fields of the header block at `start`, and where its body begins."""

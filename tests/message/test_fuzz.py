@@ -11,7 +11,7 @@ from milter.message.extract import Extract, extract, read
 from tests.mail import demo_mail, tag
 from tests.message.samples import OURS, multipart, page, part
 
-MAX_EXTRACT = 18_000
+MAX_EXTRACT, MAX_ORIGIN = 18_000, 8000
 FRAGMENTS = [
     *b'--b --b-- =? ?= =?utf-8?b? =?utf-16?q?=00=D8?= =?iso-2022-kr?q?=FF?= = =\xff ; " *0*= %'.split(),
     *b"<!-- --> <b> </b> <p> <div> <table> <td> <svg> <math> <select> <template> <frameset>".split(),
@@ -41,8 +41,9 @@ def mutants(count):
 
 def check(raw):
     kept = read(raw).extract
-    fields = msgspec.structs.astuple(kept)
+    *fields, origin, _ = msgspec.structs.astuple(kept)
     assert sum(map(len, fields)) <= MAX_EXTRACT
+    assert len(msgspec.msgpack.encode(origin)) <= MAX_ORIGIN
     assert all(field == field.decode().encode() for field in fields)
     assert Extract.unpack(kept.pack()) == kept == extract(bytearray(raw))
     assert tag(tag(raw, OURS), OURS).count(b"X-Spam-Flag: YES") == 1

@@ -24,16 +24,9 @@ def test_dates_verdicts_and_traces_of_delivery_are_left_out():
     assert kept(written) == "to: bob"
 
 
-def test_signatures_are_reduced_to_who_signed_and_whether_it_held():
-    written = (
-        f"DKIM-Signature: v=1; d=example.net; t=1798761600;\n b={'A' * 5000}\n"
-        "Authentication-Results: mx; dkim=pass header.b=AAAA; spf=fail (no)\nReceived-SPF: fail (no)"
-    )
-    assert kept(written).split("\n") == [
-        "dkim-signature: d=example.net",
-        "authentication-results: dkim=pass spf=fail",
-        "received-spf: fail",
-    ]
+def test_signatures_are_reduced_to_who_signed():
+    written = f"DKIM-Signature: v=1; d=example.net; t=1798761600;\n b={'A' * 5000}"
+    assert kept(written) == "dkim-signature: d=example.net"
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,8 @@ def test_a_user_can_change_their_mind(model):
 def test_a_forged_sender_does_not_get_a_welcome_ones_pass(model):
     welcome, forged = newsletter("spam", 2)
     correct(model, [welcome], False, "bob")
-    assert kinds(model, [b"Authentication-Results: mx.example.org; dmarc=fail\n" + forged], "bob") == {"spam"}
+    failed = extract(b"Authentication-Results: mx; dmarc=fail\n" + forged, authserv_id=["mx"])
+    assert model.judge_many([failed], "bob")[0].kind == "spam"
 
 
 def test_a_label_that_agrees_with_the_verdict_adds_nothing(model):

@@ -1,0 +1,42 @@
+"""The verdicts that a stored message carries in its headers: ours, and another filter's."""
+
+import re
+from itertools import groupby
+from typing import NamedTuple
+
+from milter.message.mime import Fields, Structure
+
+_MAX_SEARCHED = 65536  # bytes
+_OURS = re.compile(rb"\nx-spam-verdict[ \t]*:\s*(\w+)", re.IGNORECASE)
+_TRIAL = re.compile(rb"\nx-nbmilter-verdict[ \t]*:\s*(\w+)", re.IGNORECASE)
+_FLAGS = (b"x-spam-flag", b"x-spam-status")
+_YES_OR_NO = re.compile(rb"\s*+(?:(yes|true)|no|false)\b", re.IGNORECASE)
+
+
+class Verdicts(NamedTuple):
+    ours: str | None
+    other_flag: bool | None
+    trial: str | None
+
+
+def earlier_verdicts(raw: bytes | bytearray, structure: Structure) -> Verdicts:
+    # Ours may stand above blank lines at the top of a saved file, and so not be among the fields.
+    head = b"\n" + raw[: min(structure.body, _MAX_SEARCHED)].removeprefix(b"\xef\xbb\xbf")
+    ours, trial = _OURS.search(head), _TRIAL.search(head)
+    return Verdicts(
+        ours[1].decode().lower() if ours else None,
+        None if structure.first.keys().isdisjoint(_FLAGS) else _other_flag(structure.fields),
+        trial[1].decode().lower() if trial else None,
+    )
+
+
+def _other_flag(fields: Fields) -> bool | None:
+    """We write the same two headers, but always in one run with X-Spam-Verdict."""
+    lowered = [(name.lower(), value) for name, value in fields]
+    for _, run in groupby(lowered, key=lambda field: field[0].startswith(b"x-spam-")):
+        headers = dict(reversed(list(run)))
+        if b"x-spam-verdict" not in headers:
+            for name in _FLAGS:
+                if answer := _YES_OR_NO.match(headers.get(name, b"")):
+                    return bool(answer[1])
+    return None
