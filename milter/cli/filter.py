@@ -1,6 +1,7 @@
 """`filter`."""
 
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,7 +11,10 @@ from milter.config import Sources
 from milter.errors import describe
 from milter.scoring.verdict import UNSCORED
 
-PATIENCE = 2  # seconds to wait for a locked database before the message goes on unscored
+if TYPE_CHECKING:
+    from milter.scoring.judge import Decision
+
+LOCK_SECONDS = 2  # to wait for a locked database before the message goes on unscored
 
 
 @click.command(epilog="Example: nbmilter filter < message.eml")
@@ -23,21 +27,33 @@ def filter(sources: Sources, user: str) -> None:
     its X-Spam-Verdict is "unscored" and the reason is on standard error.
     """
     raw = sys.stdin.buffer.read()
-    head, rest = b"", 0
+    head, rest, decision = b"", 0, None
     try:
         from milter.message.tagging import retag_head
 
         head, rest = retag_head(raw, UNSCORED.headers())
+        settings = sources.load()
+        head, rest = retag_head(raw, UNSCORED.headers(settings.trial), trial=settings.trial)
 
-        from milter.scoring.judge import judge
+        from milter.scoring.judge import decide
         from milter.store.database import Database
         from milter.store.models import StoredModel
 
-        settings = sources.load()
-        model = StoredModel(Database(settings.database, PATIENCE), settings.model).require()
-        verdict = judge(model, raw, settings, user)
-        head, rest = retag_head(raw, verdict.headers(), settings.subject_tag if verdict.is_spam else "")
+        model = StoredModel(Database(settings.database, LOCK_SECONDS), settings.model).require()
+        [decision] = decide(model, [raw], settings, [user])
+        head, rest = decision.retag(raw)
     except Exception as error:  # even a broken installation must not lose the message
         warn(f"passed on unscored: {describe(error)}")
     sys.stdout.buffer.writelines((head, memoryview(raw)[rest:]))
     sys.stdout.buffer.flush()
+    if decision and decision.reading:
+        _record(decision)
+
+
+def _record(decision: "Decision") -> None:
+    try:
+        from milter.training.recording import record_now
+
+        record_now([decision], "filter")
+    except Exception as error:  # a delivery agent would take any other exit status for a failure
+        warn(f"not kept in the history: {describe(error)}")

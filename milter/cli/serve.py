@@ -21,6 +21,6 @@ def serve(sources: Sources, workers: int) -> None:
 
     SIGHUP reloads the config. SIGTERM finishes the messages in hand, then stops.
     """
-    from milter.servers import daemon
+    from milter.servers.daemon.serve import serve as run_daemon
 
-    daemon.serve(sources, workers)
+    run_daemon(sources, workers)

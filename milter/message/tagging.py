@@ -1,32 +1,66 @@
 """Putting our headers on a message, and taking off any that claim to be ours.
 
-Any bytes are accepted, in linear time. No byte changes but the X-Spam headers and, if asked, the
-subject. Only LF ends a line and only an empty line ends the headers, as in Dovecot: wherever a Sieve
-rule could find a forged header, it is removed.
+Any bytes are accepted, in linear time. No byte changes but the X-Spam and X-Nbmilter headers and, if
+asked, the subject. In a trial the X-Spam headers are another filter's, and stay. Only LF ends a line and
+only an empty line ends the headers, as in Dovecot: wherever a Sieve rule could find a forged header, it
+is removed.
 """
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 
-_NAME = rb"x-spam(?:-[^:\s]*+)?"
-_FORGED = _NAME + rb"[ \t\r]*+:"
-_SUBJECT = rb"subject[ \t]*+:"
+# Listeners refuse a message with more: removing each takes time in which nobody else is served.
+MAX_FORGED = 1000
+_SUBJECT_START = 200  # bytes in which an earlier tag is looked for
 _FOLDED = rb"[ \t]|\r(?!\n)"  # Postfix turns a bare CR into a space
 
 # Ends are searched for, not matched line by line: a repeated group costs memory for each repeat.
-_SPAM_NAME = re.compile(_NAME, re.IGNORECASE)
-_LANDMARK = re.compile(rb"(?P<blank>\r?\n)|(?P<forged>%b)|%b" % (_FORGED, _SUBJECT), re.IGNORECASE)
-_BEFORE_LANDMARK = re.compile(rb"\n(?=\r?\n|%b|%b)" % (_FORGED, _SUBJECT), re.IGNORECASE)
-_END_OF_FORGED = re.compile(rb"\n(?!%b|%b)" % (_FOLDED, _FORGED), re.IGNORECASE)
 _END_OF_FOLDED = re.compile(rb"\n(?!%b)" % _FOLDED)
 _LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*+:).*+\n)?(?=(?P<folded>%b)|)" % _FOLDED)
 
 
-def is_spam_header(name: bytes) -> bool:
-    return bool(_SPAM_NAME.fullmatch(name.strip()))
+class _HeaderSearch:
+    """Finds the headers whose name matches a pattern."""
+
+    def __init__(self, name: bytes) -> None:
+        self.name = re.compile(name, re.IGNORECASE)
+        blank_or_header = rb"(?:(?P<blank>\r?\n)|%b[ \t\r]*+:)" % name
+        self._here = re.compile(blank_or_header, re.IGNORECASE)
+        self._below = re.compile(rb"\n(?=%b)" % blank_or_header, re.IGNORECASE)
+
+    def find(self, raw: bytes | bytearray, at: int) -> Iterator[tuple[int, int, int]]:
+        """Where each starts, where its value starts, and where it ends, from the line that starts `at`."""
+        while True:
+            if header := self._here.match(raw, at):
+                if header["blank"]:
+                    return
+                last_line = _END_OF_FOLDED.search(raw, at)
+                at = last_line.end() if last_line else len(raw)
+                yield header.start(), header.end(), at
+            elif line_end := self._below.search(raw, at):
+                at = line_end.end()
+            else:
+                return
+
+
+_SUBJECT = _HeaderSearch(rb"subject")
+_FORGED = _HeaderSearch(rb"x-(?:spam|nbmilter)(?:-[^:\s]*+)?")
+_FORGED_IN_TRIAL = _HeaderSearch(rb"x-nbmilter(?:-[^:\s]*+)?")
+
+
+def is_forged(name: bytes, trial: bool = False) -> bool:
+    """Whether an incoming header with this name could be taken for one of ours."""
+    return bool(_forged(trial).name.fullmatch(name.strip()))
+
+
+def has_too_many_forged(raw: bytes | bytearray, trial: bool = False) -> bool:
+    top, _ = _place_for_ours(raw)
+    return any(islice(_forged(trial).find(raw, top), MAX_FORGED, None))
 
 
 def retag_head(
-    raw: bytes | bytearray, headers: list[tuple[str, str]], subject_tag: str = ""
+    raw: bytes | bytearray, headers: list[tuple[str, str]], subject_tag: str = "", trial: bool = False
 ) -> tuple[bytes, int]:
     """`head` and `rest`, such that `head + raw[rest:]` is the message with `headers` on top.
 
@@ -34,30 +68,21 @@ def retag_head(
     """
     top, ends_headers = _place_for_ours(raw)
     view = memoryview(raw)
-    kept, at, rest = bytearray(), top, top
-    while True:
-        if landmark := _LANDMARK.match(raw, at):
-            if landmark["blank"]:
-                break
-            if landmark["forged"]:
-                kept += view[rest:at]
-                end = _END_OF_FORGED.search(raw, at)
-                at = rest = end.end() if end else len(raw)
-                continue
-            if subject_tag:
-                start = landmark.end()
-                value = bytes(view[start : start + 200]).partition(b"\n")[0]
-                kept += view[rest:start]
-                kept += tagged_subject(value, subject_tag)
-                rest, subject_tag = start + len(value), ""
-        if not (before := _BEFORE_LANDMARK.search(raw, at)):
-            break
-        at = before.end()
-    if subject_tag:
+    edits = [(start, end, b"") for start, _, end in _forged(trial).find(raw, top)]
+    if subject_tag and (subject := next(_SUBJECT.find(raw, top), None)):
+        _, start, _ = subject
+        value = bytes(view[start : start + _SUBJECT_START]).partition(b"\n")[0]
+        edits.append((start, start + len(value), tagged_subject(value, subject_tag)))
+    elif subject_tag:
         headers = [*headers, ("Subject", subject_tag)]
     line_end = _line_end(raw, top)
     ours = "".join([f"{name}: {value}{line_end}" for name, value in headers]) + line_end * ends_headers
-    return b"".join((view[:top], ours.encode(), kept)), rest
+    head, rest = bytearray(view[:top]) + ours.encode(), top
+    for start, end, replacement in sorted(edits):
+        head += view[rest:start]
+        head += replacement
+        rest = end
+    return bytes(head), rest
 
 
 def tagged_subject(value: bytes, subject_tag: str) -> bytes:
@@ -67,6 +92,10 @@ def tagged_subject(value: bytes, subject_tag: str) -> bytes:
         return value
     gap = b" " if text[:1].strip() else b""
     return value[: len(value) - len(text)] + mark + gap + text
+
+
+def _forged(trial: bool) -> _HeaderSearch:
+    return _FORGED_IN_TRIAL if trial else _FORGED
 
 
 def _place_for_ours(raw: bytes | bytearray) -> tuple[int, bool]:

@@ -31,19 +31,21 @@ class Verdict:
         rounded = round(self.score, 1) + 0.0  # adding zero turns -0.0 into 0.0
         return rounded if self.is_spam else min(rounded, THRESHOLD - 0.1)
 
-    def headers(self) -> list[tuple[str, str]]:
+    def headers(self, trial: bool = False) -> list[tuple[str, str]]:
         """Our headers, from the top down. None is long enough to need folding."""
+        prefix = "X-Nbmilter" if trial else "X-Spam"
         score = self.shown_score
         status = (
             f"{'Yes' if self.is_spam else 'No'}, score={score:.1f} required={THRESHOLD}"
             f" probability={self.probability:.4f} version={__version__}"
         )
         return [
-            ("X-Spam-Status", status),
-            *([("X-Spam-Flag", "YES")] if self.is_spam else []),
-            ("X-Spam-Score", f"{score:.1f}"),
-            ("X-Spam-Level", "*" * min(int(score), MAX_STARS)),
-            ("X-Spam-Verdict", self.kind),
+            (f"{prefix}-Status", status),
+            *([(f"{prefix}-Flag", "YES")] if self.is_spam else []),
+            (f"{prefix}-Score", f"{score:.1f}"),
+            (f"{prefix}-Level", "*" * min(int(score), MAX_STARS)),
+            (f"{prefix}-Reason", self.reason),
+            (f"{prefix}-Verdict", self.kind),
         ]
 
 

@@ -1,1 +1,1 @@
-"""The daemon and the protocols that it speaks."""
+"""The protocols, and the `Service` that they share. `daemon/` runs them."""

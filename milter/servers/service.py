@@ -9,21 +9,24 @@ import asyncio
 import ipaddress
 import logging
 import time
-from collections.abc import Callable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from milter.config import Settings, Sources
 from milter.errors import printable
-from milter.scoring.judge import judge
+from milter.message.tagging import MAX_FORGED, has_too_many_forged
+from milter.scoring.judge import Decision, Raw, decide
 from milter.scoring.model import Model
-from milter.scoring.verdict import Verdict
-from milter.servers.tally import Tally
+from milter.servers.counters import Counters
+from milter.training.recording import Recorder
 
 log = logging.getLogger("nbmilter")
 
 # A message this small is taken however full the memory is, so large ones cannot starve ordinary mail.
 SMALL_MESSAGE = 64 * 1024
 GATHERING_TURNS = 8  # of the event loop: the most that a message waits for others to be scored with it
+MAX_QUEUE_ID = 64
 REJECTED = "550 5.7.1 Message rejected as spam"
 
 
@@ -43,6 +46,21 @@ class TooLarge(Refused):
     code = "552 5.3.4"
 
 
+class TooManyForged(TooLarge):
+    def __init__(self) -> None:
+        super().__init__(f"over {MAX_FORGED} X-Spam or X-Nbmilter headers")
+
+
+class _Gathered(NamedTuple):
+    """A message that waits to be scored with others."""
+
+    session: "Session"
+    raw: Raw
+    recipients: tuple[str, ...]
+    reject_score: float | None
+    decision: asyncio.Future[Decision]
+
+
 class Service:
     """One worker's state. The daemon replaces `settings` on a reload and `model` after training."""
 
@@ -50,7 +68,7 @@ class Service:
         self,
         settings: Settings,
         model: Model | None = None,
-        tally: Tally | None = None,
+        counters: Counters | None = None,
         sources: Sources | None = None,
         log_message: Callable[[str], None] = log.info,
     ) -> None:
@@ -58,12 +76,13 @@ class Service:
         self.sources = sources or Sources()
         self.log_message = log_message
         self.model = model
-        self.tally = tally or Tally()
+        self.counters = counters or Counters()
         self.sessions: set[Session] = set()
         self.draining = False
         self.shared: dict[str, Any] = {}  # what a listener's connections have in common, by its name
         self.one_trainer = asyncio.Lock()  # held around a subprocess that learns, which is large
-        self._gathered: list[tuple[Callable[[], Verdict], asyncio.Future[Verdict]]] = []
+        self.recorder = Recorder(on_dropped=lambda count: self.counters.add("history dropped", count))
+        self._gathered: list[_Gathered] = []
 
     def open(
         self, interface: str, transport: asyncio.BaseTransport, hang_up: Callable[[str], None]
@@ -76,9 +95,9 @@ class Service:
         session = Session(self, interface, hang_up)
         if not self.allows(interface, peer := transport.get_extra_info("peername")):
             raise session.refusal(Refused(f"client {peer[0]} is not in the allow list"))
-        if self.tally.total("connections") >= self.settings.limits.connections:
+        if self.counters.total("connections") >= self.settings.limits.connections:
             raise session.refusal(Refused("too many connections, try again later"))
-        self.tally.add("connections")
+        self.counters.add("connections")
         self.sessions.add(session)
         return session
 
@@ -92,31 +111,40 @@ class Service:
         networks = (ipaddress.ip_network(text, strict=False) for text in allowed)
         return client.is_loopback or any(client in network for network in networks)
 
-    def score_soon(self, score: Callable[[], Verdict]) -> asyncio.Future[Verdict]:
-        """Run `score` in a row with other clients'. Each run finds the CPU's caches warm from the last."""
+    def decide_soon(
+        self, session: "Session", raw: Raw, recipients: Sequence[str], reject_score: float | None
+    ) -> asyncio.Future[Decision]:
+        """As `Session.decide`, together with other clients' messages: in a batch each costs less."""
         loop = asyncio.get_running_loop()
         if not self._gathered:
             loop.call_soon(self._gather, loop, min(GATHERING_TURNS, len(self.sessions) - 1))
-        self._gathered.append((score, verdict := loop.create_future()))
-        return verdict
+        decision = loop.create_future()
+        self._gathered.append(_Gathered(session, raw, tuple(recipients), reject_score, decision))
+        return decision
 
     def _gather(self, loop: asyncio.AbstractEventLoop, turns: int) -> None:
         if turns > 0:
             loop.call_soon(self._gather, loop, turns - 1)
             return
-        gathered, self._gathered = self._gathered, []
-        for score, verdict in gathered:
-            if not verdict.cancelled():
-                try:
-                    verdict.set_result(score())
-                except Exception as error:  # it is that client's, and the others still wait
-                    verdict.set_exception(error)
+        batches = defaultdict(list)
+        for each in self._gathered:
+            if not each.decision.cancelled():
+                batches[id(each.session.settings), each.recipients, each.reject_score].append(each)
+        self._gathered = []
+        for batch in batches.values():
+            first, started = batch[0], time.perf_counter()
+            raws = [each.raw for each in batch]
+            decisions = decide(self.model, raws, first.session.settings, first.recipients, first.reject_score)
+            seconds = (time.perf_counter() - started) / len(batch)
+            for each, decision in zip(batch, decisions, strict=True):
+                each.session.count_verdict(decision, seconds)
+                each.decision.set_result(decision)
 
     def sweep(self) -> None:
         """Hang up on idle clients and, when draining, on all that have no message in hand."""
         now, idle_seconds = time.monotonic(), self.settings.limits.idle_seconds
         for session in list(self.sessions):
-            if now - session.active_at > idle_seconds * session.patience:
+            if now - session.active_at > idle_seconds * session.idle_factor:
                 session.end("idle for too long")
             elif self.draining and not session.busy:
                 session.end("shutting down, try again later")
@@ -130,7 +158,7 @@ class Session:
         self.interface = interface
         self.settings = service.settings  # a reload takes effect between messages
         self.active_at = time.monotonic()
-        self.patience = 1  # it may be idle for this many times `idle_seconds`
+        self.idle_factor = 1  # it may be idle for this many times `idle_seconds`
         self.busy = False
         self._held = 0
         self._seconds = 0.0
@@ -146,10 +174,10 @@ class Session:
         After `Refused`, drop what was read: its memory is counted as free, so that others can finish.
         """
         self.busy = True
-        limits, tally = self.settings.limits, self.service.tally
+        limits, counters = self.settings.limits, self.service.counters
         if size > limits.message_bytes:
             refusal: Refused = TooLarge(f"message is over the size limit of {limits.message_bytes} bytes")
-        elif size > SMALL_MESSAGE and tally.total("bytes") + size - self._held > limits.memory_bytes:
+        elif size > SMALL_MESSAGE and counters.total("bytes") + size - self._held > limits.memory_bytes:
             refusal = Refused("too much mail in memory, try again later")
         else:
             return self._count(size if size > SMALL_MESSAGE else 0)
@@ -164,35 +192,61 @@ class Session:
         if self.service.draining:
             asyncio.get_running_loop().call_soon(self.service.sweep)
 
-    def score(self, raw: bytes | bytearray, *recipients: str) -> Verdict:
-        """The verdict: personal if the recipients are all one user, else shared. Never raises."""
+    def check_headers(self, raw: Raw) -> None:
+        """Raise `Refused` if tagging this whole message would hold up the other clients."""
+        if has_too_many_forged(raw, self.settings.trial):
+            raise self.refusal(TooManyForged())
+
+    def decide(self, raw: Raw, recipients: Sequence[str] = (), reject_score: float | None = None) -> Decision:
+        """Score a message. Never raises. Call `report` once its fate is known."""
         started = time.perf_counter()
-        alone = len(recipients) == 1 or len(set(map(self.settings.user, recipients))) == 1
-        recipient = recipients[0] if alone else ""
-        verdict = judge(self.service.model, raw, self.settings, recipient)
-        seconds = time.perf_counter() - started
+        [decision] = decide(self.service.model, [raw], self.settings, recipients, reject_score)
+        self.count_verdict(decision, time.perf_counter() - started)
+        return decision
+
+    def count_verdict(self, decision: Decision, seconds: float) -> None:
         self._seconds += seconds
         if self.settings.metrics:
-            self.service.tally.add_verdict(self.interface, verdict.kind, seconds)
-        return verdict
+            self.service.counters.add_verdict(self.interface, decision.verdict.kind, seconds)
 
-    def report(self, verdict: Verdict, size: int, queue_id: str = "", outcome: str = "") -> None:
-        """The message's one log line. Its time is that spent scoring since the last line."""
+    def report(
+        self,
+        decisions: Sequence[Decision],
+        size: int,
+        queue_id: str = "",
+        replies: Sequence[bytes] = (),
+    ) -> None:
+        """Write a message's one log line, and record it. Over LMTP it has a decision for each recipient.
+
+        `replies` are the next hop's, one for each decision. Mail that it deferred will be back, and is
+        recorded then.
+        """
+        first, queue_id = decisions[0], printable(queue_id[:MAX_QUEUE_ID])
         line = (
-            f"{queue_id[:64] or 'NOQUEUE'}: interface={self.interface} verdict={verdict.kind}"
-            f" score={verdict.shown_score} size={size} time={self._seconds * 1000:.1f}ms {outcome}"
+            f"{queue_id or 'NOQUEUE'}: interface={self.interface} verdict={first.verdict.kind}"
+            f" score={first.verdict.shown_score} reason={first.verdict.reason}"
+            f" size={size} time={self._seconds * 1000:.1f}ms"
         )
         self._seconds = 0.0
-        self.service.log_message(printable(line.rstrip()))
+        if first.rejected:
+            line += " rejected"
+        if replies:
+            line += " relay=" + ",".join(dict.fromkeys(reply[:3].decode() for reply in replies))
+            if len(kinds := dict.fromkeys(decision.verdict.kind for decision in decisions)) > 1:
+                line += " verdicts=" + ",".join(kinds)
+            answered = zip(decisions, replies, strict=True)
+            decisions = [decision for decision, reply in answered if not reply.startswith(b"4")]
+        self.service.log_message(line)
+        self.service.recorder.record(decisions, self.interface, queue_id)
 
     def relay_failed(self, reason: str) -> None:
         """Log and count that the next hop could not be reached, or broke off."""
-        self.service.tally.add((self.interface, "relay failure"))
+        self.service.counters.add((self.interface, "relay failure"))
         log.warning("%s: relay failed: %s", self.interface, printable(reason))
 
     def refusal(self, refused: Refused) -> Refused:
         """Log and count a refusal, and hand it back to be raised."""
-        self.service.tally.add((self.interface, "refusal"))
+        self.service.counters.add((self.interface, "refusal"))
         log.warning("%s: refused: %s", self.interface, refused)
         return refused
 
@@ -207,16 +261,12 @@ class Session:
         self._hang_up = lambda reason: None  # no cycle may keep the protocol, and its message, alive
         if self in self.service.sessions:
             self.service.sessions.remove(self)
-            self.service.tally.add("connections", -1)
+            self.service.counters.add("connections", -1)
 
     def _count(self, size: int) -> None:
         if size != self._held:
-            self.service.tally.add("bytes", size - self._held)
+            self.service.counters.add("bytes", size - self._held)
             self._held = size
-
-
-def should_reject(verdict: Verdict, reject_score: float | None) -> bool:
-    return reject_score is not None and verdict.is_spam and verdict.shown_score >= reject_score
 
 
 # Makes the protocol for one connection to a listener.

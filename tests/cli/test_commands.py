@@ -125,7 +125,7 @@ def test_whatever_goes_wrong_filter_passes_the_message_on(
 ):
     raw, config = demo_mail("unseen-spam")[0], tmp_path / "config.toml"
     config.write_text({"bad config": "[", "no model": "model.alpha = 7"}.get(trouble, ""))
-    monkeypatch.setattr("milter.cli.filter.PATIENCE", 0)
+    monkeypatch.setattr("milter.cli.filter.LOCK_SECONDS", 0)
     if trouble == "damaged":
         trained_db.write_bytes(b"rubbish" * 100)
     if trouble == "broken install":

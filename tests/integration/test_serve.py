@@ -59,7 +59,8 @@ def test_each_message_gets_one_log_line_without_its_text(scratch):
     with Daemon(scratch, '[milter]\nlisten = "unix:milter.sock"') as daemon:
         filtered(scratch / "milter.sock")
     _, line, _ = daemon.log().splitlines()
-    assert re.fullmatch(r"4F2A1: interface=milter verdict=spam score=[\d.]+ size=\d+ time=[\d.]+ms", line)
+    pattern = r"4F2A1: interface=milter verdict=spam score=[\d.]+ reason=gtube size=\d+ time=[\d.]+ms"
+    assert re.fullmatch(pattern, line)
 
 
 @one_or_two_workers

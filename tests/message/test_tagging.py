@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from milter.message.tagging import is_spam_header, retag_head, tagged_subject
+from milter.message.tagging import MAX_FORGED, has_too_many_forged, is_forged, retag_head, tagged_subject
 from tests.mail import tag
 
 OURS = [("X-Spam-Verdict", "ham")]
@@ -42,6 +42,19 @@ def test_forged_headers_are_removed_however_large_the_header_block():
     assert tag(raw, OURS) == LINE + b"\n" + b"A: 1\n" * 100_000 + b"\nbody"
 
 
+def test_a_trial_removes_only_its_own_headers():
+    raw = b"X-Spam-Flag: YES\nx-nbmilter-verdict : ham\n more\nX-Nbmilter: 1\nX-Nbmilters: 1\n\n"
+    head, rest = retag_head(raw, [], trial=True)
+    assert head + raw[rest:] == b"X-Spam-Flag: YES\nX-Nbmilters: 1\n\n"
+    assert tag(raw, []) == b"X-Nbmilters: 1\n\n"
+
+
+@pytest.mark.parametrize("lines", [b"X-Spam-A: 1\n", b"A: 1\nX-Spam-A: 1\n", b"X-Nbmilter-A: 1\n b\n"])
+def test_the_limit_on_forged_headers_is_exact(lines):
+    assert not has_too_many_forged(lines * MAX_FORGED + b"\n" + lines)
+    assert has_too_many_forged(lines * (MAX_FORGED + 1))
+
+
 def test_the_body_is_not_copied():
     raw = bytearray(b"X-Spam: a\nA: 1\n\n" + b"body" * 1000)
     assert retag_head(raw, OURS) == (LINE + b"\n", len(b"X-Spam: a\n"))
@@ -52,7 +65,7 @@ def without_spam_headers(raw):
     for line in re.findall(rb".*\n|.+", raw):
         in_head = in_head and line not in (b"\n", b"\r\n")
         if not (in_head and line.startswith((b" ", b"\t", b"\r"))):
-            forged = in_head and b":" in line and is_spam_header(line.partition(b":")[0])
+            forged = in_head and b":" in line and is_forged(line.partition(b":")[0])
         kept += b"" if forged else line
     return kept
 

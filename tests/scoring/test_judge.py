@@ -1,12 +1,14 @@
+from types import SimpleNamespace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from milter.config import Settings
 from milter.scoring import judge as judging
-from milter.scoring.judge import judge, judge_many
+from milter.scoring.judge import decide, judge, judge_many
 from milter.scoring.verdict import UNSCORED
 from tests.mail import demo_mail
-from tests.scoring.teaching import demo_model, features_of
+from tests.scoring.teaching import demo_model
 
 MODEL = demo_model()
 SPAM, HAM = demo_mail("unseen-spam")[0], demo_mail("unseen-ham")[0]
@@ -25,7 +27,7 @@ def test_without_a_model_mail_is_unscored():
 
 def test_a_message_that_fails_is_unscored_and_logged_and_its_batch_goes_on(monkeypatch, caplog):
     extract = judging.extract
-    monkeypatch.setattr(judging, "extract", lambda raw, tag: extract(raw, tag) if raw else 1 / 0)
+    monkeypatch.setattr(judging, "extract", lambda raw, *rest: extract(raw, *rest) if raw else 1 / 0)
     assert [each.kind for each in judge_many(MODEL, [SPAM, b"", HAM], Settings())] == [
         "spam",
         "unscored",
@@ -35,15 +37,23 @@ def test_a_message_that_fails_is_unscored_and_logged_and_its_batch_goes_on(monke
     assert "ZeroDivisionError" in caplog.text
 
 
-def test_every_form_of_a_users_address_gets_their_verdict():
-    model, settings = demo_model(), Settings(aliases={"robert@example.org": "bob@example.org"})
-    model.learn_personal(features_of(HAM), True, "bob@example.org")
+def test_the_model_hears_of_each_user_once_however_the_address_is_written():
+    heard = []
+    model = SimpleNamespace(verdicts=lambda extracts, users: heard.append(users) or [UNSCORED])
     addresses = "<Bob+news@Example.org>", "robert@example.org", "ann@example.org", ""
-    assert [judge(model, HAM, settings, each).is_spam for each in addresses] == [True, True, False, False]
+    decide(model, [HAM], Settings(aliases={"robert@example.org": "bob@example.org"}), addresses)
+    assert heard == [("bob@example.org", "ann@example.org")]
+
+
+def test_a_trial_rejects_nothing_and_leaves_the_subject():
+    settings = [Settings(trial=trial, subject_tag="[SPAM]") for trial in (False, True)]
+    live, trial = (decide(MODEL, [SPAM], each, reject_score=5)[0] for each in settings)
+    assert live.verdict == trial.verdict
+    assert (live.rejected, live.subject_tag, trial.rejected, trial.subject_tag) == (True, "[SPAM]", False, "")
 
 
 def test_a_fault_is_logged_without_the_mail_that_caused_it(monkeypatch, caplog):
-    monkeypatch.setattr(judging, "extract", lambda raw, tag: raw.decode())
+    monkeypatch.setattr(judging, "extract", lambda raw, *_: raw.decode())
     assert judge(MODEL, b"Subject: diagnosis \xff\n\n", Settings()) == UNSCORED
     assert "UnicodeDecodeError" in caplog.text
     assert "diagnosis" not in caplog.text

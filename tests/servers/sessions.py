@@ -9,9 +9,10 @@ from milter.servers.service import Service
 UNTRAINED = Model(ModelSettings())
 
 
-def service(model=UNTRAINED, subject_tag="", limits=None, **milter):
+def service(model=UNTRAINED, subject_tag="", limits=None, trial=False, **milter):
     listener = MilterSettings(Address("127.0.0.1:8894"), **milter)
-    return Service(Settings(subject_tag=subject_tag, limits=Limits(**limits or {}), milter=listener), model)
+    limits = Limits(**limits or {})
+    return Service(Settings(subject_tag=subject_tag, trial=trial, limits=limits, milter=listener), model)
 
 
 def connect(service, address="127.0.0.1", hang_up=None):

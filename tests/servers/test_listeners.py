@@ -5,7 +5,7 @@ import pytest
 
 from milter.config import Address, Listener
 from milter.errors import NbmilterError
-from milter.servers.listeners import listening
+from milter.servers.daemon.listeners import listening
 from tests.programs import free_port
 
 

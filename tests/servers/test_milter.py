@@ -19,8 +19,8 @@ CAUGHT = Verdict("spam", 7.5, 0.99)
 class Spy(SimpleNamespace):
     """A model that calls everything spam, and remembers what it was last shown."""
 
-    def judge_many(self, extracts, user):
-        [self.extract], self.user = extracts, user
+    def verdicts(self, extracts, users):
+        [self.extract], self.users = extracts, users
         return [CAUGHT]
 
 
@@ -38,7 +38,7 @@ def test_only_the_end_of_a_message_is_answered():
     conversation = started(service())
     *steps, end = transaction(HAM)
     assert not any(conversation.receive(step) for step in steps)
-    assert [letter for letter, _ in replies(conversation.receive(end))] == [b"i"] * 4 + [b"c"]
+    assert [letter for letter, _ in replies(conversation.receive(end))] == [b"i"] * 5 + [b"c"]
 
 
 def test_an_old_mail_server_gets_every_reply_and_adds_the_space_itself():
@@ -92,17 +92,17 @@ def test_the_connection_stands_in_for_the_newest_received_line(address, name, wr
 
 
 @pytest.mark.parametrize(
-    ("recipients", "user"),
+    ("recipients", "users"),
     [
-        ([b"<Alice+news@example.test>"], "alice@example.test"),
-        ([b"<alice@example.test>", b"<ALICE+x@example.test>"], "alice@example.test"),
-        ([b"<alice@example.test>", b"<carol@example.test>"], ""),
+        ([b"<Alice+news@example.test>"], ("alice@example.test",)),
+        ([b"<alice@example.test>", b"<ALICE+x@example.test>"], ("alice@example.test",)),
+        ([b"<alice@example.test>", b"<carol@example.test>"], ("alice@example.test", "carol@example.test")),
     ],
 )
-def test_one_user_gets_a_personal_verdict(recipients, user):
+def test_the_model_hears_of_every_user(recipients, users):
     model = Spy()
     send(started(service(model)), HAM, recipients=recipients)
-    assert model.user == user
+    assert model.users == users
 
 
 def test_authenticated_mail_is_left_alone_but_not_the_next_message():
@@ -133,6 +133,10 @@ def test_a_message_past_a_limit_is_refused_and_the_next_is_served(raw):
     assert send(conversation, HAM)[-1] == CONTINUE
 
 
+def test_a_trial_lets_a_message_past_a_limit_by():
+    assert send(started(service(trial=True, limits={"message_mb": 1})), HAM + b"x" * 2**20) == [CONTINUE]
+
+
 def test_full_memory_defers():
     running = service(limits={"message_mb": 1, "memory_mb": 1})
     connect(running).hold(2**20)
@@ -144,9 +148,9 @@ def test_an_aborted_message_leaves_nothing_behind():
     running = service(Spy())
     conversation = started(running)
     conversation.receive(b"".join(transaction(FORGED + SPAM + b"x" * 100_000)[:-1]))
-    assert running.tally.total("bytes") > 100_000
+    assert running.counters.total("bytes") > 100_000
     conversation.receive(packet(b"A"))
-    assert running.tally.total("bytes") == 0
+    assert running.counters.total("bytes") == 0
     assert edited(HAM, send(conversation, HAM)) == tag(HAM, CAUGHT.headers())
 
 

@@ -65,7 +65,7 @@ def run_milter(session, pieces):
 def run_spamd(session, pieces):
     reader = RequestReader(session.hold)
     request = next(filter(None, map(reader.feed, pieces)), None) or reader.finish()
-    return b"".join(replies.scored(request, session.score(request.message), "[SPAM]"))
+    return b"".join(replies.scored(request, session.decide(request.message)))
 
 
 @pytest.mark.parametrize(("make", "run"), [(milter_input, run_milter), (spamd_input, run_spamd)])
@@ -86,6 +86,6 @@ def test_damaged_input_ends_the_same_however_it_is_cut(make, run):
         whole = outcome([data])
         assert whole == outcome(data[at : at + 1] for at in range(len(data))), f"seed {seed}"
         assert isinstance(whole, str) or b"unscored" not in whole, f"seed {seed}"
-        assert running.tally.total("bytes") == 0
+        assert running.counters.total("bytes") == 0
         answered += isinstance(whole, bytes)
     assert ROUNDS / 4 < answered < ROUNDS

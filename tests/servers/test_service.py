@@ -1,6 +1,5 @@
 import asyncio
 import logging
-from functools import partial
 
 import pytest
 from hypothesis import given
@@ -66,7 +65,7 @@ def test_however_large_messages_interleave_memory_is_bounded_and_one_finishes(tu
                 sessions[n].hold(sizes[n])
             except Refused:
                 del sizes[n]
-        assert shared.tally.total("bytes") == sum(sizes.values()) <= 3 * MEGABYTE
+        assert shared.counters.total("bytes") == sum(sizes.values()) <= 3 * MEGABYTE
     assert list(sizes.values()) == [2 * MEGABYTE]
 
 
@@ -93,19 +92,22 @@ def test_draining_spares_a_session_with_a_message_in_hand():
 def test_a_queue_id_cannot_forge_a_log_line(caplog):
     caplog.set_level(logging.INFO)
     session = connect(service())
-    session.report(session.score(SPAM), len(SPAM), "A1\nerror: %s")
+    session.report([session.decide(SPAM)], len(SPAM), "A1\nerror: %s")
     [line] = caplog.messages
     assert line.startswith("A1\\nerror: %s: interface=milter verdict=spam score=")
 
 
-def test_clients_scored_in_a_row_get_their_own_verdicts_though_one_leaves_and_one_fails():
-    async def in_a_row():
+def test_clients_scored_together_get_their_own_decisions_though_one_leaves():
+    async def together():
         shared = service()
-        scores = [partial(connect(shared).score, raw) for raw in (SPAM, SPAM, HAM)]
-        failed, left, spam, ham = map(shared.score_soon, [lambda: 1 / 0, *scores])
+        mail = [(HAM, "a", None), (SPAM, "a", None), (HAM, "a", None), (SPAM, "a", 5), (HAM, "b", None)]
+        left, *waiting = [shared.decide_soon(connect(shared), raw, [to], reject) for raw, to, reject in mail]
         left.cancel()
-        await asyncio.wait([failed, spam, ham], timeout=20)
-        assert isinstance(failed.exception(), ZeroDivisionError)
-        assert (spam.result().is_spam, ham.result().is_spam) == (True, False)
+        return await asyncio.wait_for(asyncio.gather(*waiting), 20)
 
-    asyncio.run(in_a_row())
+    assert [(each.verdict.is_spam, each.users, each.rejected) for each in asyncio.run(together())] == [
+        (True, ("a",), False),
+        (False, ("a",), False),
+        (True, ("a",), True),
+        (False, ("b",), False),
+    ]

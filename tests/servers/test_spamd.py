@@ -2,6 +2,8 @@ import zlib
 
 import pytest
 
+from milter.config import Settings
+from milter.scoring.judge import Decision
 from milter.scoring.verdict import Verdict
 from milter.servers.service import TooLarge
 from milter.servers.spamd.replies import scored
@@ -22,8 +24,9 @@ def request(verb, message=HAM, version=b"1.5", headers=b""):
     return b"%s SPAMC/%s\r\n%sContent-length: %d\r\n\r\n%s" % (verb, version, headers, len(message), message)
 
 
-def reply(data, verdict=CAUGHT, subject_tag=""):
-    return b"".join(scored(reader().feed(data), verdict, subject_tag))
+def reply(data, verdict=CAUGHT, subject_tag="", trial=False):
+    decision = Decision(verdict, Settings(subject_tag=subject_tag, trial=trial))
+    return b"".join(scored(reader().feed(data), decision))
 
 
 def test_a_request_ends_at_its_length():
@@ -78,6 +81,11 @@ def test_nonsense_is_named(data, complaint):
 
 def test_ham_is_never_rounded_up_to_the_threshold():
     assert reply(request(b"CHECK"), NEARLY) == b"SPAMD/1.1 0 EX_OK\r\nSpam: False ; 4.9 / 5.0\r\n\r\n"
+
+
+def test_a_trial_gives_a_client_no_cause_to_act_but_reports_its_verdict():
+    answer = reply(request(b"REPORT", version=b"1.2"), trial=True)
+    assert answer.startswith(b"SPAMD/1.1 0 EX_OK\r\nSpam: False ; 0.0 / 5.0\r\n\r\nX-Nbmilter-Status: Yes")
 
 
 def test_exim_gets_the_verdict_with_no_length_before_it():

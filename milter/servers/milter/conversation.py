@@ -8,16 +8,15 @@ from collections import Counter
 from collections.abc import Callable
 
 from milter.config import MilterSettings
-from milter.message.tagging import is_spam_header, tagged_subject
-from milter.scoring.verdict import Verdict
+from milter.message.tagging import MAX_FORGED, is_forged, tagged_subject
+from milter.scoring.judge import Decision
 from milter.servers.milter import wire
 from milter.servers.milter.wire import ProtocolError
-from milter.servers.service import REJECTED, Refused, Session, TooLarge, should_reject
+from milter.servers.service import REJECTED, Refused, Session, TooManyForged
 
-MAX_SPAM_HEADERS = 1000  # each costs the mail server a search through the header
-MAX_RECIPIENTS = 100  # that are compared to see whether they are one user
+MAX_RECIPIENTS = 1000  # whose rules are applied; Postfix's default limit for a message
 MAX_NAME = 320  # bytes kept of an address or a host's name
-PATIENCE = 12  # times `idle_seconds`: Postfix is silent for as long as its client uploads a message
+IDLE_FACTOR = 12  # times `idle_seconds`: Postfix is silent for as long as its client uploads a message
 _MACROS = ord("D")
 _STEPS_WITH_MACROS = (b"E", b"N", b"T", b"M")  # Sendmail gives the queue id with MAIL, Postfix from DATA on
 
@@ -46,7 +45,7 @@ class Conversation:
         self._recipients: list[str] = []
         self._raw = bytearray()
         self._in_body = False
-        self._spam_headers: list[bytes] = []
+        self._forged: list[bytes] = []
         self._subject: tuple[bytes, bytes] | None = None  # the first one's name and value
         self._answer = b""  # set when the message's fate is known early; the rest of it is then dropped
 
@@ -90,7 +89,7 @@ class Conversation:
         if version < 2 or actions & needed != needed:
             raise ProtocolError("the mail server does not let a milter add and change headers")
         options = offered & (sum(wire.NO_REPLY.values()) | wire.LEADING_SPACE)
-        self._steps, self._session.patience = _STEPS, PATIENCE
+        self._steps, self._session.idle_factor = _STEPS, IDLE_FACTOR
         self._answered = {letter for letter, option in wire.NO_REPLY.items() if not options & option}
         if options & wire.LEADING_SPACE:
             self._colon, self._space = b":", b" "
@@ -126,13 +125,13 @@ class Conversation:
         if self._answer:
             return
         self._raw += data[:-1].replace(b"\0", self._colon, 1) + b"\r\n"
-        if data[:3].lower() not in (b"x-s", b"sub"):
+        if data[:3].lower() not in (b"x-s", b"x-n", b"sub"):
             return
         name, _, value = data[:-1].partition(b"\0")
-        if is_spam_header(name):
-            self._spam_headers.append(name)
-            if len(self._spam_headers) > MAX_SPAM_HEADERS:
-                self._refuse(self._session.refusal(TooLarge(f"over {MAX_SPAM_HEADERS} X-Spam headers")))
+        if is_forged(name, self._session.settings.trial):
+            self._forged.append(name)
+            if len(self._forged) > MAX_FORGED:
+                self._refuse(self._session.refusal(TooManyForged()))
         elif self._subject is None and name.lower() == b"subject":
             self._subject = (name, value)
 
@@ -171,16 +170,15 @@ class Conversation:
 
     def _refuse(self, refused: Refused) -> None:
         self._raw = bytearray()
-        self._answer = wire.smtp_reply(refused.smtp_reply)
+        # A trial must not change what becomes of mail, and a milter can let it by unread.
+        self._answer = wire.CONTINUE if self._session.settings.trial else wire.smtp_reply(refused.smtp_reply)
 
     def _judge(self) -> bytes:
-        session = self._session
-        verdict = session.score(self._raw, *self._recipients)
-        rejected = should_reject(verdict, self._settings.reject_score)
-        session.report(verdict, len(self._raw), self._queue_id(), "rejected" if rejected else "")
-        if rejected:
+        decision = self._session.decide(self._raw, self._recipients, self._settings.reject_score)
+        self._session.report([decision], len(self._raw), self._queue_id())
+        if decision.rejected:
             return wire.smtp_reply(REJECTED)
-        return self._tag(verdict) + wire.CONTINUE
+        return self._tag(decision) + wire.CONTINUE
 
     def _queue_id(self) -> str:
         for step in _STEPS_WITH_MACROS:
@@ -188,14 +186,14 @@ class Conversation:
                 return found.decode(errors="replace")
         return ""
 
-    def _tag(self, verdict: Verdict) -> bytes:
+    def _tag(self, decision: Decision) -> bytes:
         edits = []
-        if self._spam_headers:
+        if self._forged:
             # From the last occurrence back, as a deletion renumbers those after it.
-            for name, count in Counter(map(bytes.lower, self._spam_headers)).items():
+            for name, count in Counter(map(bytes.lower, self._forged)).items():
                 edits += [wire.change_header(name, n, b"") for n in range(count, 0, -1)]
-        headers = verdict.headers()
-        if verdict.is_spam and (tag := self._session.settings.subject_tag):
+        headers = decision.headers()
+        if tag := decision.subject_tag:
             if self._subject is None:
                 headers.append(("Subject", tag))
             else:

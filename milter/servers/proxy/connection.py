@@ -2,7 +2,16 @@
 
 Stock aiosmtpd cancels a relay when the client closes its half, answers our own errors with 500, cuts
 off a slow DATA, and reads it line by line. Here an error of ours is a 421, and the limits and the
-idle time are the service's. This reaches into aiosmtpd's private names, hence its pinned version.
+idle time are the service's.
+
+This relies on private names, hence aiosmtpd's pinned version. tests/servers/proxy/test_aiosmtpd.py has a
+test for each:
+
+    _handle_client      the command loop, which we wrap to clean up after it
+    _handler_coroutine  the task that runs that loop, which we cancel to hang up
+    _reader, _writer    the connection's streams, which we feed, read and drain
+    _reader._buffer     asyncio's unread bytes, where we look for pipelined commands and put some back
+    _reset_timeout      starts its idle timer, which we switch off
 """
 
 import asyncio
@@ -121,6 +130,10 @@ class Connection(SMTP):
             if len(chunk) == PIECE:
                 await asyncio.sleep(0)
         self._unread[:0] = decoder.rest
+        try:
+            self.client.check_headers(message)
+        except Refused as refused:
+            refusal = refused.with_traceback(None)
         return refusal or message
 
     @property

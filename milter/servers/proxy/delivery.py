@@ -2,14 +2,12 @@
 
 import asyncio
 import re
-from functools import partial
 
-from milter.message.tagging import retag_head
-from milter.scoring.verdict import Verdict
+from milter.scoring.judge import Decision
 from milter.servers.proxy.data import encode, with_crlf
 from milter.servers.proxy.envelope import Envelope
 from milter.servers.proxy.next_hop import NextHop, accepted
-from milter.servers.service import REJECTED, Session, should_reject
+from milter.servers.service import REJECTED, Session
 
 _QUEUED_AS = re.compile(rb"(?:queued as |\bid=)([\w-]+)")  # the words of Postfix and of Exim
 
@@ -17,60 +15,53 @@ _QUEUED_AS = re.compile(rb"(?:queued as |\bid=)([\w-]+)")  # the words of Postfi
 async def deliver_smtp(
     session: Session, hop: NextHop, envelope: Envelope, message: bytearray, reject_score: float | None
 ) -> list[bytes]:
-    """One copy and one reply: a single user's own verdict, or the shared one for several users."""
+    """One copy and one reply, with one verdict for all its recipients."""
     addresses = [recipient.address for recipient in envelope.recipients]
-    verdict = await session.service.score_soon(partial(session.score, message, *addresses))
-    queue_id = envelope.queue_id(message)
     # A client that has queued the message could only bounce it, to a sender who is probably forged.
-    if should_reject(verdict, reject_score) and not queue_id:
-        session.report(verdict, len(message), outcome="rejected")
+    if queue_id := envelope.queue_id(message):
+        reject_score = None
+    decision = await session.service.decide_soon(session, message, addresses, reject_score)
+    if decision.rejected:
+        session.report([decision], len(message))
         return [REJECTED.encode()]
-    [reply] = await _relay(session, hop, message, verdict, 1)
-    if not queue_id and (queued := _QUEUED_AS.search(reply)):
+    replies = await _relay(hop, message, decision, recipients=1)
+    if not queue_id and (queued := _QUEUED_AS.search(replies[0])):
         queue_id = queued[1].decode()
-    session.report(verdict, len(message), queue_id, f"relay={reply[:3].decode()}")
-    return [reply]
+    session.report([decision], len(message), queue_id, replies)
+    return replies
 
 
 async def deliver_lmtp(session: Session, hop: NextHop, envelope: Envelope, message: bytearray) -> list[bytes]:
     """A reply for each recipient. Those whose headers are the same share one copy."""
-    verdicts = await _personal_verdicts(session, envelope, message)
+    decisions = await _personal_decisions(session, envelope, message)
     copies: dict[object, list[int]] = {}
-    for position, verdict in enumerate(verdicts):
-        copies.setdefault(tuple(verdict.headers()), []).append(position)
+    for position, decision in enumerate(decisions):
+        copies.setdefault(tuple(decision.headers()), []).append(position)
     if len(copies) == 1:
-        replies = await _relay(session, hop, message, verdicts[0], len(verdicts))
+        replies = await _relay(hop, message, decisions[0], recipients=len(decisions))
     else:
         reply_to: dict[int, bytes] = {}
         for positions in copies.values():
-            answers = await _relay_anew(session, hop, envelope, positions, message, verdicts[positions[0]])
+            answers = await _relay_anew(hop, envelope, positions, message, decisions[positions[0]])
             reply_to.update(zip(positions, answers, strict=True))
         replies = [reply_to[position] for position in sorted(reply_to)]
-    outcome = "relay=" + ",".join(dict.fromkeys(reply[:3].decode() for reply in replies))
-    if len(copies) > 1:
-        outcome += " verdicts=" + ",".join(dict.fromkeys(verdict.kind for verdict in verdicts))
-    session.report(verdicts[0], len(message), envelope.queue_id(message), outcome)
+    session.report(decisions, len(message), envelope.queue_id(message), replies)
     return replies
 
 
-async def _personal_verdicts(session: Session, envelope: Envelope, message: bytearray) -> list[Verdict]:
-    verdict_of: dict[str, Verdict] = {}
+async def _personal_decisions(session: Session, envelope: Envelope, message: bytearray) -> list[Decision]:
+    decision_for: dict[str, Decision] = {}
     users = [session.settings.user(recipient.address) for recipient in envelope.recipients]
     for user, recipient in zip(users, envelope.recipients, strict=True):
-        if user not in verdict_of:
-            if verdict_of:
-                await asyncio.sleep(0)
-            verdict_of[user] = session.score(message, recipient.address)
-    return [verdict_of[user] for user in users]
+        if user not in decision_for:
+            if decision_for:
+                await asyncio.sleep(0)  # other connections get a turn
+            decision_for[user] = session.decide(message, [recipient.address])
+    return [decision_for[user] for user in users]
 
 
 async def _relay_anew(
-    session: Session,
-    hop: NextHop,
-    envelope: Envelope,
-    positions: list[int],
-    message: bytearray,
-    verdict: Verdict,
+    hop: NextHop, envelope: Envelope, positions: list[int], message: bytearray, decision: Decision
 ) -> list[bytes]:
     """Relay in a new LMTP transaction for some of the recipients, whom the next hop may now refuse."""
     commands = [envelope.sender, *(envelope.recipients[position] for position in positions)]
@@ -78,13 +69,10 @@ async def _relay_anew(
     if not accepted(to_sender):
         return [to_sender] * len(positions)
     count = sum(map(accepted, replies))
-    final = iter(await _relay(session, hop, message, verdict, count) if count else ())
+    final = iter(await _relay(hop, message, decision, recipients=count) if count else ())
     return [next(final) if accepted(reply) else reply for reply in replies]
 
 
-async def _relay(
-    session: Session, hop: NextHop, message: bytearray, verdict: Verdict, recipients: int
-) -> list[bytes]:
-    subject_tag = session.settings.subject_tag if verdict.is_spam else ""
-    head, rest = retag_head(message, verdict.headers(), subject_tag)
+async def _relay(hop: NextHop, message: bytearray, decision: Decision, recipients: int) -> list[bytes]:
+    head, rest = decision.retag(message)
     return await hop.send(encode(with_crlf(head), memoryview(message)[rest:]), recipients)

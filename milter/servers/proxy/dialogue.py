@@ -11,7 +11,7 @@ from milter.servers.proxy.connection import Connection
 from milter.servers.proxy.delivery import deliver_lmtp, deliver_smtp
 from milter.servers.proxy.envelope import Command, Envelope, extensions, forwarded_attributes
 from milter.servers.proxy.next_hop import FAILED, NextHop, accepted
-from milter.servers.proxy.spares import Spares
+from milter.servers.proxy.pool import ConnectionPool
 from milter.servers.service import Refused, Service
 
 MAX_RECIPIENTS = 1000  # Postfix's default; the client sends the rest in another transaction
@@ -22,7 +22,7 @@ OK = b"250 2.0.0 Ok"
 class Proxy(Connection):
     def __init__(self, service: Service) -> None:
         super().__init__(service)
-        self._spares: Spares = service.shared.setdefault(self.interface, Spares())
+        self._pool: ConnectionPool = service.shared.setdefault(self.interface, ConnectionPool())
         self._hop: NextHop | None = None
         self._name = ""
         self._forwarded: dict[str, str] = {}
@@ -48,8 +48,8 @@ class Proxy(Connection):
     async def _connect(self, may_reuse: bool = False) -> NextHop:
         if self._hop:
             self._hop.close()
-        if may_reuse and (spare := self._spares.take(self._settings.relay, self._name)):
-            self._hop, spare.session = spare, self.client
+        if may_reuse and (pooled := self._pool.take(self._settings.relay, self._name)):
+            self._hop, pooled.session = pooled, self.client
         else:
             self._hop = NextHop(self._settings.relay, self._name, self.client, lmtp=self.interface == "lmtp")
             await self._hop.connect()
@@ -176,7 +176,7 @@ class Proxy(Connection):
             await super()._handle_client()
         finally:
             if self._hop:
-                self._spares.give_back(self._hop)
+                self._pool.give_back(self._hop)
 
 
 class SmtpProxy(Proxy):

@@ -40,6 +40,8 @@ class SpamdConnection(Connection):
     def _read(self, reader: RequestReader, data: bytes | None) -> None:
         try:
             request = reader.finish() if data is None else reader.feed(data)
+            if request and request.verb in ("PROCESS", "HEADERS"):
+                self._session.check_headers(request.message)
         except BadRequest as error:
             log.warning("spamd: %s", error)
             self._fail(os.EX_PROTOCOL, str(error))
@@ -57,9 +59,9 @@ class SpamdConnection(Connection):
         elif request.verb in ("PING", "SKIP"):
             self._linger(replies.PONG if request.verb == "PING" else b"")
         else:
-            verdict = session.score(request.message, request.headers.get("user", ""))
-            session.report(verdict, len(request.message), request.headers.get("queue-id", ""))
-            self.transport.writelines(replies.scored(request, verdict, session.settings.subject_tag))
+            decision = session.decide(request.message, [request.headers.get("user", "")])
+            session.report([decision], len(request.message), request.headers.get("queue-id", ""))
+            self.transport.writelines(replies.scored(request, decision))
             self.transport.close()
 
     async def _tell(self, request: Request) -> None:

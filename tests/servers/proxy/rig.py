@@ -23,13 +23,11 @@ class Opinions:
     """Stands for the model: a verdict for each user, and "" for the shared one."""
 
     def __init__(self, verdicts=()):
-        self.verdicts = dict(verdicts)
+        self.by_user = dict(verdicts)
 
-    def judge(self, extract, user=""):
-        return self.verdicts.get(user, self.verdicts.get("", HAM))
-
-    def judge_many(self, extracts, user=""):
-        return [self.judge(extract, user) for extract in extracts]
+    def verdicts(self, extracts, users):
+        user = users[0] if len(users) == 1 else ""
+        return [self.by_user.get(user, self.by_user.get("", HAM))] * len(extracts)
 
 
 def header_lines(verdict):

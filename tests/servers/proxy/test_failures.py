@@ -141,7 +141,7 @@ def test_a_message_without_its_end_is_not_relayed(proxy, ending):
     client.close()
     wait_until(lambda: not rig.service.sessions)
     assert b"DATA" not in rig.hop.commands
-    assert rig.service.tally.total("bytes") == 0
+    assert rig.service.counters.total("bytes") == 0
 
 
 def test_mail_passes_unscored_when_scoring_fails_even_with_a_reject_score(proxy):
@@ -152,7 +152,7 @@ def test_mail_passes_unscored_when_scoring_fails_even_with_a_reject_score(proxy)
 
 
 def test_a_fault_of_ours_is_temporary(proxy, monkeypatch, caplog):
-    monkeypatch.setattr(delivery, "retag_head", None)
+    monkeypatch.setattr(delivery, "encode", None)
     rig = proxy()
     assert rig.connect().send().startswith(b"421 4.3.0")
     assert not rig.hop.deliveries
@@ -174,7 +174,7 @@ def test_when_memory_is_full_large_mail_waits_and_small_mail_passes(proxy):
     first, second = rig.connect(), rig.connect()
     first.begin()
     first.socket.sendall(BIG)
-    wait_until(lambda: rig.service.tally.total("bytes") > 700_000)
+    wait_until(lambda: rig.service.counters.total("bytes") > 700_000)
     assert second.send(BIG).startswith(b"452 4.3.1 too much mail in memory")
     assert second.codes(b"MAIL FROM:<> SIZE=700000", *ENVELOPE[1:]) == [452, 452, 452]
     assert second.send().startswith(b"250")

@@ -15,18 +15,19 @@ from milter.scoring.verdict import Kind
 INTERFACES = ("smtp", "lmtp", "milter", "spamd")
 BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, float("inf"))  # seconds
 
-Key = str | tuple[str, str] | float
-_PRESENT = ("connections", "bytes", "heartbeat")
-_KEYS: tuple[Key, ...] = (
+Column = str | tuple[str, str] | float
+_PRESENT = ("connections", "bytes", "heartbeat")  # these are true of a living worker only
+_KEYS: tuple[Column, ...] = (
     *_PRESENT,
     "seconds",
+    "history dropped",
     *BUCKETS,
     *product(INTERFACES, (*get_args(Kind), "relay failure", "refusal")),
 )
 _COLUMN = {key: column for column, key in enumerate(_KEYS)}
 
 
-class Tally:
+class Counters:
     def __init__(self, workers: int = 1) -> None:
         self._cells = memoryview(mmap.mmap(-1, 8 * len(_KEYS) * workers)).cast("d")
         self._row = 0
@@ -37,10 +38,10 @@ class Tally:
         for key in _PRESENT:
             self.put(key, 0)
 
-    def put(self, key: Key, value: float) -> None:
+    def put(self, key: Column, value: float) -> None:
         self._cells[self._row + _COLUMN[key]] = value
 
-    def add(self, key: Key, amount: float = 1) -> None:
+    def add(self, key: Column, amount: float = 1) -> None:
         self._cells[self._row + _COLUMN[key]] += amount
 
     def add_verdict(self, interface: str, kind: Kind, seconds: float) -> None:
@@ -48,8 +49,8 @@ class Tally:
         self.add("seconds", seconds)
         self.add(BUCKETS[bisect_left(BUCKETS, seconds)])
 
-    def by_worker(self, key: Key) -> Sequence[float]:
+    def by_worker(self, key: Column) -> Sequence[float]:
         return self._cells[_COLUMN[key] :: len(_KEYS)]
 
-    def total(self, key: Key) -> float:
+    def total(self, key: Column) -> float:
         return sum(self.by_worker(key))

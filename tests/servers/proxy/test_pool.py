@@ -2,14 +2,14 @@
 
 import pytest
 
-from milter.servers.proxy import spares
+from milter.servers.proxy import pool
 from tests.programs import wait_until
 
 
 @pytest.fixture
 def busy(proxy, monkeypatch):
-    monkeypatch.setattr(spares, "BUSY", 1)
-    monkeypatch.setattr(spares, "KEEP_SECONDS", 60)
+    monkeypatch.setattr(pool, "BUSY", 1)
+    monkeypatch.setattr(pool, "KEEP_SECONDS", 60)
     return proxy()
 
 
@@ -54,6 +54,6 @@ def test_a_kept_connection_that_the_next_hop_has_ended_is_not_used(busy):
 
 
 def test_a_kept_connection_is_closed_when_no_one_comes(busy, monkeypatch):
-    monkeypatch.setattr(spares, "KEEP_SECONDS", 0.01)
+    monkeypatch.setattr(pool, "KEEP_SECONDS", 0.01)
     visit(busy)
     wait_until(lambda: busy.hop.commands[-1] == b"QUIT")

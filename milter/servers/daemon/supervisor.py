@@ -13,11 +13,11 @@ from multiprocessing.process import BaseProcess
 
 import uvloop
 
-from milter.servers.listeners import Sockets
-from milter.servers.reload import reloaded
+from milter.servers.daemon.listeners import Sockets
+from milter.servers.daemon.reconfigure import reloaded
+from milter.servers.daemon.systemd import Notifier
+from milter.servers.daemon.worker import SIGNALS, Worker
 from milter.servers.service import Service, log
-from milter.servers.systemd import Notifier
-from milter.servers.worker import SIGNALS, Worker
 
 POLL_SECONDS = 0.05
 RESTART_SECONDS = 1  # the least time between two starts of one worker
@@ -32,7 +32,7 @@ class Supervisor:
         self._notifier = notifier
         self._workers: dict[int, BaseProcess] = {}
         self._started: dict[int, float] = {}
-        self._heartbeats = service.tally.by_worker("heartbeat")
+        self._heartbeats = service.counters.by_worker("heartbeat")
         self._lifeline, self._our_end = os.pipe()
         self._signals: list[int] = []
 
@@ -84,7 +84,7 @@ class Supervisor:
 
     def _work(self, row: int) -> None:
         os.close(self._our_end)
-        self._service.tally.take_row(row)
+        self._service.counters.take_row(row)
         worker = Worker(self._service, self._sockets, Notifier(), rebuilds=row == 0)
         uvloop.run(worker.run(lambda: None, self._lifeline))
 
@@ -96,7 +96,7 @@ class Supervisor:
                 if not stopping:
                     log.error("worker %d ended with status %d: replacing it", worker.pid, worker.exitcode)
                 del self._workers[row]
-                self._service.tally.take_row(row)
+                self._service.counters.take_row(row)
             elif time.monotonic() > max(self._heartbeats[row], self._started[row]) + HUNG_SECONDS:
                 log.error("worker %d has hung for %d seconds: killing it", worker.pid, HUNG_SECONDS)
                 worker.kill()

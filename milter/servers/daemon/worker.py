@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from milter.servers.follower import Follower
-from milter.servers.listeners import BACKLOG, Sockets
+from milter.servers.daemon.listeners import BACKLOG, Sockets
+from milter.servers.daemon.reconfigure import reloaded
+from milter.servers.daemon.reloader import ModelReloader
+from milter.servers.daemon.systemd import Notifier
 from milter.servers.milter import MilterConnection
 from milter.servers.proxy import lmtp_proxy, smtp_proxy
-from milter.servers.reload import reloaded
 from milter.servers.service import Factory, Service, log
 from milter.servers.spamd import SpamdConnection
-from milter.servers.systemd import Notifier
 
 SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 TICK_SECONDS = 0.25
@@ -35,7 +35,7 @@ class Worker:
         self._service = service
         self._sockets = sockets
         self._notifier = notifier
-        self._follower = Follower(service, rebuilds)
+        self._reloader = ModelReloader(service, rebuilds)
         self._stop = asyncio.Event()
 
     async def run(self, on_ready: Callable[[], None], lifeline: int | None = None) -> None:
@@ -48,9 +48,9 @@ class Worker:
         if lifeline is not None:
             loop.add_reader(lifeline, self._on_orphaned, lifeline)
 
-        chores = [asyncio.create_task(self._follower.run())]
+        chores = [asyncio.create_task(self._reloader.run())]
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._follower.tried.wait(), FIRST_LOAD_SECONDS)
+            await asyncio.wait_for(self._reloader.tried.wait(), FIRST_LOAD_SECONDS)
         servers = [await self._listen(name, listener) for name, listener in self._sockets]
         chores.append(asyncio.create_task(self._tick()))
         on_ready()
@@ -60,20 +60,22 @@ class Worker:
         for server in servers:
             server.close()
         await self._drain()
+        self._service.recorder.close()
 
     async def _listen(self, name: str, listener: socket.socket) -> asyncio.AbstractServer:
         if name == "metrics":
-            from milter.servers.metrics import Metrics  # not loaded unless it is on
+            from milter.servers.daemon.metrics import Metrics  # not loaded unless it is on
 
-            return await asyncio.start_server(Metrics(self._service, self._follower).answer, sock=listener)
+            return await asyncio.start_server(Metrics(self._service, self._reloader).answer, sock=listener)
         factory = partial(_PROTOCOLS[name], self._service)
         return await asyncio.get_running_loop().create_server(factory, sock=listener, backlog=BACKLOG)
 
     async def _tick(self) -> None:
         while True:
-            self._service.tally.put("heartbeat", time.monotonic())
+            self._service.counters.put("heartbeat", time.monotonic())
             self._notifier.alive()
             self._service.sweep()
+            self._service.recorder.keep_up(self._service.settings)
             await asyncio.sleep(TICK_SECONDS)
 
     def _on_orphaned(self, lifeline: int) -> None:

@@ -15,7 +15,7 @@ BUSY = 50  # clients a second
 KEEP_SECONDS = 0.1
 
 
-class Spares:
+class ConnectionPool:
     """Those of one listener in one worker."""
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ REBUILD_RETRY_SECONDS = 300
 T = TypeVar("T")
 
 
-class Follower:
+class ModelReloader:
     def __init__(self, service: Service, rebuilds: bool) -> None:
         """`rebuilds` is true for the one worker that starts `nbmilter rebuild` when the model is missing."""
         self.tried = asyncio.Event()  # set after the first attempt, however it went
@@ -41,7 +41,7 @@ class Follower:
             try:
                 await self._catch_up(await self._stored_model())
                 self._report("")
-            except Exception as error:  # whatever it is, mail must go on and so must the following
+            except Exception as error:  # whatever it is, mail must go on and so must the reloading
                 self._report(describe(error))
             await asyncio.sleep(POLL_SECONDS)
 

@@ -13,24 +13,24 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from milter.scoring.verdict import Kind
-from milter.servers.follower import Follower
+from milter.servers.counters import BUCKETS, INTERFACES
+from milter.servers.daemon.reloader import ModelReloader
 from milter.servers.service import Service
-from milter.servers.tally import BUCKETS, INTERFACES
 
 REQUEST_SECONDS = 10
 
 
 class Metrics(Collector):
-    def __init__(self, service: Service, follower: Follower) -> None:
+    def __init__(self, service: Service, reloader: ModelReloader) -> None:
         self._service = service
-        self._follower = follower
+        self._reloader = reloader
 
     def collect(self) -> Iterator[Metric]:
         yield from self._traffic()
         yield from self._model()
 
     def _traffic(self) -> Iterator[Metric]:
-        total = self._service.tally.total
+        total = self._service.counters.total
         verdicts = CounterMetricFamily("nbmilter_verdicts", "Verdicts given", labels=["interface", "verdict"])
         refusals = CounterMetricFamily("nbmilter_refusals", "Refusals at a limit", labels=["interface"])
         failures = CounterMetricFamily("nbmilter_relay_failures", "Next hop failures", labels=["interface"])
@@ -42,23 +42,24 @@ class Metrics(Collector):
                 if interface in ("smtp", "lmtp"):
                     failures.add_metric([interface], total((interface, "relay failure")))
         yield from (verdicts, refusals, failures)
+        yield CounterMetricFamily("nbmilter_history_dropped", "Verdicts not kept", total("history dropped"))
         buckets = list(zip(map(floatToGoString, BUCKETS), accumulate(map(total, BUCKETS)), strict=True))
         yield HistogramMetricFamily("nbmilter_scoring_seconds", "Time to score", buckets, total("seconds"))
         yield GaugeMetricFamily("nbmilter_connections", "Open connections", total("connections"))
         yield GaugeMetricFamily("nbmilter_held_bytes", "Mail counted against `memory_mb`", total("bytes"))
 
     def _model(self) -> Iterator[Metric]:
-        model, follower = self._service.model, self._follower
-        yield GaugeMetricFamily("nbmilter_database_up", "1 if it can be read", not follower.trouble)
-        yield GaugeMetricFamily("nbmilter_database_bytes", "Size on disk", follower.database_bytes)
+        model, reloader = self._service.model, self._reloader
+        yield GaugeMetricFamily("nbmilter_database_up", "1 if it can be read", not reloader.trouble)
+        yield GaugeMetricFamily("nbmilter_database_bytes", "Size on disk", reloader.database_bytes)
         yield GaugeMetricFamily("nbmilter_model_ready", "1 if trained enough", bool(model and model.ready))
         if model:
             messages = GaugeMetricFamily("nbmilter_model_messages", "Messages learnt", labels=["label"])
             for label, count in zip(("spam", "ham"), model.counts, strict=True):
                 messages.add_metric([label], count)
             yield messages
-        if follower.trained_at:
-            age = time.time() - follower.trained_at
+        if reloader.trained_at:
+            age = time.time() - reloader.trained_at
             yield GaugeMetricFamily("nbmilter_model_age_seconds", "Time since the last training", age)
 
     async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

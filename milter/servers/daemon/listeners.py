@@ -9,7 +9,7 @@ from pathlib import Path
 
 from milter.config import Address, Listener
 from milter.errors import NbmilterError
-from milter.servers.systemd import passed_sockets
+from milter.servers.daemon.systemd import passed_sockets
 
 BACKLOG = 1024
 Sockets = list[tuple[str, socket.socket]]  # each with the name of its table in the config

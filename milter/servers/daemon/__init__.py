@@ -1,0 +1,1 @@
+"""The machinery around the protocols: sockets, workers, signals, reloading, metrics and systemd."""

@@ -1,0 +1,93 @@
+"""Finding messages in the history."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from milter.errors import NbmilterError
+from milter.message.extract import Extract
+from milter.store.history.database import HistoryDatabase
+from milter.store.history.entry import Entry, Record, folded
+from milter.store.history.schema import details, entries, recipients
+
+MAX_ID = 2**63 - 1
+_ESCAPE = "/"
+
+
+@dataclass(frozen=True)
+class Query:
+    """Each field that is set narrows the search. Text matches anywhere, in any letter case."""
+
+    text: str = ""  # in the sender, the subject or the queue id
+    sender: str = ""
+    subject: str = ""
+    queue_id: str = ""  # the whole of it
+    user: str = ""
+    verdict: str = ""
+    disagreements: bool = False  # with the other filter, in a trial
+    since: float = 0.0
+    before: tuple[float, int] | None = None  # the time and id at which the last page ended
+
+
+def search(database: HistoryDatabase, query: Query, limit: int) -> list[Entry]:
+    """The newest that match, newest first."""
+    source: sa.FromClause = entries
+    time, number = entries.c.time, entries.c.id
+    conditions = _text_conditions(query, sqlite=bool(database.path))
+    if query.user:
+        source = recipients.join(entries, (recipients.c.time == time) & (recipients.c.id == number))
+        time, number = recipients.c.time, recipients.c.id
+        conditions.append(recipients.c.user == query.user)
+    # The expression keeps SQLite from the index by verdict, whose matches would all have to be sorted.
+    verdict = entries.c.verdict + ""
+    if query.verdict:
+        conditions.append(verdict == query.verdict)
+    if query.disagreements:
+        conditions.append(entries.c.other_flag != (verdict == "spam"))
+    if query.before:
+        conditions.append(sa.tuple_(time, number) < query.before)
+    newest = sa.select(number).select_from(source).where(time >= query.since, *conditions)
+    with database.reading() as connection:
+        ids = list(connection.scalars(newest.order_by(time.desc(), number.desc()).limit(limit)))
+        return _entries(connection, ids)
+
+
+def fetch(database: HistoryDatabase, ids: Iterable[int]) -> list[Entry]:
+    """Those of these that are there, newest first."""
+    with database.reading() as connection:
+        return _entries(connection, [number for number in ids if 0 < number <= MAX_ID])
+
+
+def _entries(connection: sa.Connection, ids: Sequence[int]) -> list[Entry]:
+    query = details.select().where(details.c.id.in_(ids)).order_by(details.c.time.desc(), details.c.id.desc())
+    return [_entry(row) for row in connection.execute(query)]
+
+
+def _entry(row: sa.Row[Any]) -> Entry:
+    try:
+        record = msgspec.msgpack.decode(row.record, type=Record)
+        return Entry(row.time, row.identity, Extract.unpack(row.extract), record, row.id)
+    except (ValueError, msgspec.DecodeError):
+        raise NbmilterError(f"message {row.id} in the history is damaged") from None
+
+
+def _text_conditions(query: Query, sqlite: bool) -> list[sa.ColumnElement[bool]]:
+    """A plain search of the whole column comes first: it is the quicker, and rules out nearly every row."""
+    position = sa.func.instr if sqlite else sa.func.strpos
+    wanted = [
+        (query.text, ""),
+        (query.sender, "%{}%\n%\n%"),
+        (query.subject, "%\n%{}%\n%"),
+        (query.queue_id, "%\n{}"),
+    ]
+    conditions: list[sa.ColumnElement[bool]] = []
+    for text, place in wanted:
+        if text := folded(text.strip()):
+            conditions.append(position(entries.c.searchable, text) > 0)
+            if place:
+                literal = "".join(_ESCAPE + c if c in f"%_{_ESCAPE}" else c for c in text)
+                conditions.append(entries.c.searchable.like(place.format(literal), escape=_ESCAPE))
+    return conditions
