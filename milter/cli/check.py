@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Sequence
 
 import click
@@ -28,11 +29,12 @@ def check(sources: Sources, paths: Sequence[str], user: str, as_json: bool) -> N
     from milter.scoring.judge import judge_many
     from milter.store.database import Database
     from milter.training.current import current_model
-    from milter.training.files import Message, batches, messages
+    from milter.training.files import Message, batches, describe_skipped, messages, no_messages
     from milter.training.parallel import parallel_map
 
     settings, complain = sources.load(), Complaints()
-    found = messages(paths, complain)
+    skipped: Counter[str] = Counter()
+    found = messages(paths, complain, skipped=skipped)
     model = current_model(Database(settings.database), settings)
     line = _json_line if as_json else _plain_line
 
@@ -40,12 +42,18 @@ def check(sources: Sources, paths: Sequence[str], user: str, as_json: bool) -> N
         verdicts = judge_many(model, [raw for _, raw in batch], settings, user)
         return [line(name, verdict) for (name, _), verdict in zip(batch, verdicts, strict=True)]
 
+    checked = 0
     with progress("Checking") as advance:
         for done in parallel_map(lines, batches(found)):
             click.echo("\n".join(done))
+            checked += len(done)
             if not sys.stdout.isatty():  # on a terminal the lines themselves show progress
                 advance(len(done))
+    if skipped:
+        click.echo(describe_skipped(skipped), err=True)
     complain.finish()
+    if not checked:
+        raise no_messages(paths)
 
 
 def _json_line(name: str, verdict: Verdict) -> str:

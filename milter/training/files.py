@@ -1,39 +1,87 @@
 """Mail on disk: message files, mboxes, Maildirs, folders of files, standard input, and corpus indexes.
 
-A path that does not exist raises `NbmilterError` before any mail is read.
+Each message comes out as it was sent, however it was packed or wrapped since. A path that does not
+exist raises `NbmilterError` before any mail is read.
 """
 
-import mmap
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from typing import NamedTuple
 
 from milter.errors import NbmilterError
+from milter.message.unwrapping import attached_messages, unwrap
 from milter.store.labels import Label
+from milter.training.saved.compressed import unpacked
+from milter.training.saved.containers import mbox_spans, read_emlx
+from milter.training.saved.marks import reason_to_skip
+from milter.training.saved.not_mail import START, what_else
 
 BATCH_MESSAGES, BATCH_BYTES = 250, 4_000_000
 MAP_ABOVE = 1 << 20
+MAX_BYTES = 100_000_000  # of a message, and of all that a compressed file holds
 
-# The line between an mbox's messages has a time in it (RFC 4155) or only a sender, and a header
-# follows. That spares prose in a file whose writer did not escape "From ".
-_FROM_LINE = rb"From (?:\S*|[^\n]{0,300}\d:\d\d[^\n]{0,60}) *\r?\n"
-_SEPARATOR = re.compile(rb"\n(?:\xef\xbb\xbf)?" + _FROM_LINE + rb"(?=[!-9;-~]{1,200}:)")
-_MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}From (?! *:)[^\n]*\n")
-_DELETED = re.compile(":2,[A-Z]*T[^/]*$")  # a Maildir's file with the flag T
+# A Maildir's file with the flag T. Where a name cannot have a colon, programs use one of the others.
+_TRASHED = re.compile("[:;!]2,[A-Z]*T[^/]*$")
+_MAILDIR_FOLDERS = ("cur", "new")
 
 Message = tuple[str, bytes]  # a name to show, and the bytes
+
+
+class _File(NamedTuple):
+    name: str
+    in_maildir: bool  # so it is one message, even if it starts like an mbox
 
 
 def _refuse(problem: str) -> None:
     raise NbmilterError(problem)
 
 
-def messages(paths: Iterable[str | Path], complain: Callable[[str], None] = _refuse) -> Iterator[Message]:
-    """Every message under the paths. A file that cannot be read goes to `complain`."""
+def messages(
+    paths: Iterable[str | Path],
+    complain: Callable[[str], None] = _refuse,
+    *,
+    label: Label | None = None,
+    attached: bool = False,
+    skipped: Counter[str] | None = None,
+    max_bytes: int = MAX_BYTES,
+) -> Iterator[Message]:
+    """Every message under the paths or, with `attached`, every message attached to one of them.
+
+    What cannot be read, is not mail or is over `max_bytes` goes to `complain`. Deleted mail, and
+    mail that Gmail filed against the `label` about to be taught, is counted in `skipped` by reason.
+    """
     files = [file for path in paths for file in _list(str(path))]
-    return (message for name, may_be_mbox in files for message in _read(name, may_be_mbox, complain))
+    reader = _Reader(
+        complain=complain,
+        label=None if attached else label,  # where a report was filed says nothing of what it reports
+        attached=attached,
+        skipped=Counter() if skipped is None else skipped,
+        max_bytes=max_bytes,
+    )
+    return chain.from_iterable(map(reader.read, files))
+
+
+def read_message(path: str | Path) -> bytes:
+    """The one message in a file that an index lists. Public corpora have empty ones, so those pass."""
+    try:
+        raw = _contents(str(path), MAX_BYTES)[:]
+    except NbmilterError as error:
+        raise NbmilterError(f"{path}: {error}") from None
+    message = unwrap(emlx.message if (emlx := read_emlx(raw)) else raw)
+    if (kind := what_else(message[:START])) and message.strip():
+        raise NbmilterError(_not_mail(str(path), kind))
+    return message
+
+
+def describe_skipped(skipped: Counter[str]) -> str:
+    return "Skipped " + ", ".join(f"{count:,} {reason}" for reason, count in skipped.most_common()) + "."
 
 
 def no_messages(paths: Iterable[str]) -> NbmilterError:
@@ -53,16 +101,79 @@ def batches(found: Iterable[Message]) -> Iterator[list[Message]]:
         yield batch
 
 
-def _list(path: str) -> list[tuple[str, bool]]:
+@dataclass(frozen=True)
+class _Reader:
+    complain: Callable[[str], None]
+    label: Label | None
+    attached: bool
+    skipped: Counter[str]
+    max_bytes: int
+
+    def read(self, file: _File) -> Iterator[Message]:
+        # A file that is named outright is wanted, deleted or not. But `learn ham cur/*` names them all.
+        if (file.in_maildir or self.label == "ham") and _TRASHED.search(file.name):
+            self.skipped["deleted in a Maildir"] += 1
+            return
+        try:
+            data = _contents(file.name, self.max_bytes)
+        except NbmilterError as error:
+            self.complain(f"{file.name}: {error}")
+            return
+        spans = None if file.in_maildir else mbox_spans(data)
+        if spans is None:
+            yield from self._message(file.name, data, slice(0, len(data)), in_mbox=False)
+            return
+        first_two = list(islice(spans, 2))
+        for number, span in enumerate(chain(first_two, spans), 1):
+            name = f"{file.name}:{number}" if len(first_two) > 1 else file.name
+            yield from self._message(name, data, span, in_mbox=True)
+
+    def _message(self, name: str, data: bytes | mmap, span: slice, in_mbox: bool) -> list[Message]:
+        """What one saved message gives: itself, what is attached to it, or nothing."""
+        if span.stop - span.start > self.max_bytes:
+            self.complain(f"{name}: larger than the limit of {self.max_bytes:,} bytes for a message")
+            return []
+        raw = data[span]
+        if emlx := read_emlx(raw):
+            raw = emlx.message
+        if emlx and emlx.deleted:
+            self.skipped["deleted in Apple Mail"] += 1
+        elif reason := reason_to_skip(raw, self.label, in_mbox):
+            self.skipped[reason] += 1
+        elif self._is_mail(name, message := unwrap(raw)):
+            return self._attached_to(name, message) if self.attached else [(name, message)]
+        return []
+
+    def _attached_to(self, name: str, report: bytes) -> list[Message]:
+        found = [
+            (f"{name}, attachment {number}", unwrap(raw))
+            for number, raw in enumerate(attached_messages(report), 1)
+        ]
+        if not found:
+            self.complain(f"{name}: no message is attached; it has to be forwarded as an attachment")
+        return [message for message in found if self._is_mail(*message)]
+
+    def _is_mail(self, name: str, raw: bytes) -> bool:
+        if kind := what_else(raw[:START], name):
+            self.complain(_not_mail(name, kind))
+        return not kind
+
+
+def _not_mail(name: str, kind: str) -> str:
+    return f"{name}: not a mail message: it is {kind}"
+
+
+def _list(path: str) -> list[_File]:
     """Subfolders are left out: those of an inbox include Junk."""
     try:
         if path == "-" or not os.path.isdir(path):  # noqa: PTH112 (thousands of paths; pathlib is slow)
             if path != "-":
                 os.stat(path)  # noqa: PTH116
-            return [(path, True)]
-        if maildir := [folder for name in ("cur", "new") if (folder := Path(path, name)).is_dir()]:
-            return [(f, False) for folder in maildir for f in _files(folder) if not _DELETED.search(f)]
-        return [(file, True) for file in _files(Path(path))]
+            return [_File(path, in_maildir=False)]
+        folder = Path(path)
+        maildir = [folder / name for name in _MAILDIR_FOLDERS if (folder / name).is_dir()]
+        in_maildir = bool(maildir) or (folder.name in _MAILDIR_FOLDERS and (folder.parent / "tmp").is_dir())
+        return [_File(name, in_maildir) for each in maildir or [folder] for name in _files(each)]
     except OSError as error:
         raise NbmilterError(f"{error.filename}: {error.strerror}") from None
 
@@ -72,28 +183,31 @@ def _files(folder: Path) -> list[str]:
         return sorted(entry.path for entry in entries if entry.is_file() and not entry.name.startswith("."))
 
 
-def _read(name: str, may_be_mbox: bool, complain: Callable[[str], None]) -> Iterator[Message]:
-    data: bytes | mmap.mmap
+def _contents(name: str, max_bytes: int) -> bytes | mmap:
+    """What a file holds, unpacked."""
     try:
-        if name == "-":
-            data = sys.stdin.buffer.read()
-        else:
-            with open(name, "rb", buffering=0) as file:  # noqa: PTH123
-                large = os.fstat(file.fileno()).st_size > MAP_ABOVE
-                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.readall()
+        data = unpacked(sys.stdin.buffer.read() if name == "-" else _load(name), max_bytes)
     except OSError as error:
-        complain(f"{name}: {error.strerror}")
-        return
-    if data.find(b"\n") < 0:  # old Mac mail programs end lines with CR alone
-        data = data[:].replace(b"\r", b"\n")
-    if not (may_be_mbox and (first := _MBOX_START.match(data))):
-        yield name, data[:]
-        return
-    start, number = first.end(), 1
-    for separator in _SEPARATOR.finditer(data, start):
-        yield f"{name}:{number}", data[start : separator.start()]
-        start, number = separator.end(), number + 1
-    yield f"{name}:{number}" if number > 1 else name, data[start:]
+        raise NbmilterError(error.strerror) from None
+    if data.find(b"\n", 0, MAX_BYTES) < 0 and b"\r" in data[:START]:
+        return data[:].replace(b"\r", b"\n")  # old Mac mail programs end lines with CR alone
+    return data
+
+
+def _load(name: str) -> bytes | mmap:
+    """A large file is mapped, so that an mbox may be larger than memory."""
+    descriptor = os.open(name, os.O_RDONLY)
+    try:
+        size = os.fstat(descriptor).st_size
+        if size > MAP_ABOVE:
+            return mmap(descriptor, 0, access=ACCESS_READ)
+        data = os.read(descriptor, size)  # half the system calls of a file object
+        if 0 < size == len(data):
+            return data
+        with open(descriptor, "rb", closefd=False) as pipe:  # it has no size
+            return data + pipe.read()
+    finally:
+        os.close(descriptor)
 
 
 def read_index(index: Path) -> list[tuple[Label, Path]]:

@@ -1,3 +1,7 @@
+import gzip
+import os
+from collections import Counter
+
 import pytest
 
 from milter.errors import NbmilterError
@@ -22,6 +26,12 @@ def found(*paths):
         lambda mbox: b"\n\n" + mbox + b"\n\n",
         lambda mbox: mbox.replace(b"\n\nFrom ", b"\nFrom ").strip(),
         lambda mbox: mbox.replace(b"From sender@example.net", b"From -"),
+        lambda mbox: mbox.replace(b"2027\n", b"2027\n>From - Mon Jan 04 2027 10:00:05\n"),
+        lambda mbox: mbox.replace(b"2027\n", b"2027\nFrom a@example.net  Mon Jan  4 09:00:00 2027\n"),
+        lambda mbox: mbox.replace(b"2027\n", b"2027\n>From a\n>>From b\n").replace(b"\n", b"\r\n"),
+        lambda mbox: mbox.replace(b"2027\n", b"2027\nMicrosoft Mail Internet Headers Version 2.0\n"),
+        lambda mbox: b"Exported on Monday\n\n" + mbox,
+        gzip.compress,
     ],
 )
 def test_an_mbox_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, saved, map_above):
@@ -41,6 +51,45 @@ def test_a_maildir_gives_its_own_live_messages_only(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
     assert found(tmp_path) == [b"cur/a:2,S", b"new/b"]
+
+
+def test_mail_deleted_in_a_maildir_is_counted_and_never_learnt_as_ham(tmp_path):
+    for folder in ("cur", "new", "tmp"):
+        (tmp_path / folder).mkdir()
+    (deleted := tmp_path / "cur/1.M1P1.host:2,ST").write_bytes(mail("spam", 1)[0])
+    for path in (tmp_path, tmp_path / "cur", deleted):
+        skipped = Counter()
+        assert not list(files.messages([path], label="ham", skipped=skipped))
+        assert skipped == {"deleted in a Maildir": 1}
+    assert len(found(deleted)) == 1
+
+
+def test_a_pipe_is_read_to_its_end():
+    reading, writing = os.pipe()
+    os.write(writing, as_mbox(mail("ham", 2)))
+    os.close(writing)
+    assert found(f"/dev/fd/{reading}") == [raw.strip() for raw in mail("ham", 2)]
+    os.close(reading)
+
+
+def test_a_message_over_the_limit_is_refused_and_the_rest_of_its_mbox_is_read(tmp_path):
+    (tmp_path / "mbox").write_bytes(as_mbox([b"Subject: a\n\n" + b"long\n" * 300, *mail("ham", 1)]))
+    problems = []
+    assert [raw.strip() for _, raw in files.messages([tmp_path], problems.append, max_bytes=1000)] == [
+        mail("ham", 1)[0].strip()
+    ]
+    assert problems == [f"{tmp_path}/mbox:1: larger than the limit of 1,000 bytes for a message"]
+
+
+def test_a_file_in_an_index_is_one_message_however_it_is_packed(tmp_path):
+    raw = as_mbox(mail("ham", 2))
+    (tmp_path / "packed").write_bytes(gzip.compress(raw))
+    (tmp_path / "empty").touch()
+    (tmp_path / "paper").write_bytes(b"%PDF-1.7\n")
+    assert files.read_message(tmp_path / "packed") == raw
+    assert files.read_message(tmp_path / "empty") == b""
+    with pytest.raises(NbmilterError, match="paper: not a mail message: it is a PDF"):
+        files.read_message(tmp_path / "paper")
 
 
 def test_a_missing_path_is_named_before_anything_is_read(tmp_path):

@@ -1,0 +1,166 @@
+"""From a saved copy back to the message that was sent, and from a report to the messages attached to it.
+
+This is for saved mail, in files or in IMAP folders. Mail in transit is scored as it is, because a
+spammer can wrap too. Any bytes are accepted, in linear time, and nothing here raises.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from milter.message.decoding import transfer_decode
+from milter.message.mime import MAX_HEADER_BYTES, Part, walk
+
+MAX_WRAPPERS = 10  # one for each filter that the message passed
+MAX_NESTING = 10  # of a report's multiparts
+MAX_PARTS = 10_000  # of a report
+_WRAPPER_PARTS = 3  # the original is the second, unless something on the way has put a notice first
+
+_FIELD_NAME = rb"[!-9;-~]{1,200}+[ \t]*+:"
+# A line of text that is no header, such as Outlook's "Microsoft Mail Internet Headers Version 2.0".
+BANNER_LINE = rb"(?!%b)[^\x00-\x08\n]{0,200}+\n" % _FIELD_NAME
+_BANNER = re.compile(rb"(?:\xef\xbb\xbf)?+\s{0,100}+(?!From )(?:%b){1,5}+(?=%b)" % (BANNER_LINE, _FIELD_NAME))
+_USUAL_FIELDS = frozenset([b"from", b"to", b"subject", b"date", b"message-id", b"received", b"return-path"])
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_BOUNDARY = re.compile(rb'[;\s]boundary\s*+=\s*+(?:"([^"\n]{1,200})"|([^;\s"]{1,200}))', re.IGNORECASE)
+_ORIGINAL = re.compile(rb'x-spam-type\s*+=\s*+"?original\b')
+_EML_FILE = re.compile(rb'name\*?\d*+\*?\s*+=[^;]{0,400}\.eml"?\s*+(?:;|$)', re.IGNORECASE)
+_MESSAGE_TYPES = (b"message/rfc822", b"message/global")
+
+
+@dataclass(frozen=True)
+class _Entity:
+    """A message or one of its parts (RFC 2045, section 2.4). Its body is not copied until it is asked for."""
+
+    raw: bytes
+    fields: dict[bytes, bytes]
+    start: int  # of the body
+    end: int
+
+    @property
+    def content_type(self) -> bytes:
+        return self.fields.get(b"content-type", b"")
+
+    @property
+    def media_type(self) -> bytes:
+        return self.content_type.partition(b";")[0].strip().lower()
+
+    def content(self) -> bytes:
+        body = self.raw[self.start : self.end]
+        encoding = self.fields.get(b"content-transfer-encoding", b"").lower()
+        return transfer_decode(body, encoding) if encoding in (b"base64", b"quoted-printable") else body
+
+    def parts(self) -> Iterator["_Entity"]:
+        """Those of a multipart, without theirs. The last may lack its delimiter (RFC 2046, section 5.1.1)."""
+        declared = _BOUNDARY.search(self.content_type)
+        if not (declared and self.media_type.startswith(b"multipart/")):
+            return
+        delimiter = re.compile(rb"\n--%b(--)?[ \t\r]*+(?=\n|\Z)" % re.escape(declared[1] or declared[2]))
+        opening = delimiter.search(self.raw, self.start - 1, self.end)
+        while opening and not opening[1]:
+            closing = delimiter.search(self.raw, opening.end(), self.end)
+            end = closing.start() if closing else self.end
+            if closing and self.raw.endswith(b"\r", 0, end):
+                end -= 1
+            yield _entity(self.raw, opening.end(), end)
+            opening = closing
+
+
+def unwrap(raw: bytes) -> bytes:
+    """The message as it was before SpamAssassin wrapped or tagged it, and without a banner above it."""
+    raw = _without_banner(raw)
+    for _ in range(MAX_WRAPPERS):
+        original = _wrapped_original(raw)
+        if original is None:
+            break
+        raw = original
+    return _with_previous_headers(raw)
+
+
+def attached_messages(report: bytes) -> list[bytes]:
+    """The messages that were forwarded as attachments. What is attached to those stays inside them."""
+    found = []
+    waiting = [(_entity(report, 0, len(report)), 0, False)]
+    parts_left = MAX_PARTS
+    while waiting:
+        entity, depth, in_digest = waiting.pop()
+        if _holds_a_message(entity) or (in_digest and not entity.media_type):
+            found.append(entity.content())
+        elif depth < MAX_NESTING:
+            parts = list(islice(entity.parts(), parts_left))
+            parts_left -= len(parts)
+            is_digest = entity.media_type == b"multipart/digest"
+            waiting += [(part, depth + 1, is_digest) for part in reversed(parts)]
+    return found
+
+
+def is_wrapped_original(part: Part) -> bool:
+    """Whether this leaf is a whole message, as under `report_safe 2`, so that all of it is needed."""
+    return bool(_ORIGINAL.search(part.declared))
+
+
+def _entity(raw: bytes, start: int, end: int) -> _Entity:
+    """A part starts at its delimiter's line end, so that one without headers starts with a blank line."""
+    blank = _BLANK_LINE.search(raw, start, end)
+    body = blank.end() if blank else end
+    fields = walk(raw[start : min(body, start + MAX_HEADER_BYTES)]).fields
+    return _Entity(raw, {name.lower(): value.strip() for name, value in reversed(fields)}, body, end)
+
+
+def _holds_a_message(entity: _Entity) -> bool:
+    """Webmail often sends a saved message as a file of no particular type."""
+    names = entity.content_type + b";" + entity.fields.get(b"content-disposition", b"")
+    return entity.media_type in _MESSAGE_TYPES or bool(_ORIGINAL.search(names) or _EML_FILE.search(names))
+
+
+def _without_banner(raw: bytes) -> bytes:
+    """Plain text may have a line with a colon too, so what follows must have some of mail's usual headers."""
+    banner = _BANNER.match(raw)
+    if banner and len(_entity(raw, banner.end(), len(raw)).fields.keys() & _USUAL_FIELDS) >= 2:
+        return raw[banner.end() :]
+    return raw
+
+
+def _wrapped_original(raw: bytes) -> bytes | None:
+    """The part that `report_safe 1` or `2` marks as the original, if this message is such a report."""
+    if raw.find(b"x-spam-type", 0, MAX_HEADER_BYTES) < 0:
+        return None
+    wrapper = _entity(raw, 0, len(raw))
+    for part in islice(wrapper.parts(), _WRAPPER_PARTS):
+        if _ORIGINAL.search(part.content_type):
+            original = part.content()
+            return _with_our_verdict(original, wrapper) if _was_made_for(original, wrapper) else None
+    return None
+
+
+def _was_made_for(original: bytes, wrapper: _Entity) -> bool:
+    """A wrapper copies these headers. A person who forwards one keeps the marked part, but not them."""
+    fields = _entity(original, 0, len(original)).fields
+    copied = (fields.get(name) == wrapper.fields.get(name) for name in (b"message-id", b"from"))
+    return bool(fields) and any(copied)
+
+
+def _with_our_verdict(original: bytes, wrapper: _Entity) -> bytes:
+    """If we scored the message after it was wrapped, that verdict is the one that a person corrects."""
+    verdict = wrapper.fields.get(b"x-spam-verdict")
+    return b"X-Spam-Verdict: %b\n%b" % (verdict, original) if verdict else original
+
+
+def _with_previous_headers(raw: bytes) -> bytes:
+    """Undo `rewrite_header`, which under `report_safe 0` keeps the old value in X-Spam-Prev-NAME."""
+    if raw.find(b"\nX-Spam-Prev-", 0, MAX_HEADER_BYTES) < 0:
+        return raw
+    message = _entity(raw, 0, len(raw))
+    for name in (b"subject", b"from", b"to"):
+        previous = message.fields.get(b"x-spam-prev-" + name)
+        field = re.compile(rb"^(%b:).*+\n(?:[ \t].*+\n)*+" % name, re.IGNORECASE | re.MULTILINE)
+        tagged = field.search(raw, 0, _entity(raw, 0, len(raw)).start)
+        if previous is None or not tagged:
+            continue
+        if previous == b"(nonexistent)":
+            raw = raw[: tagged.start()] + raw[tagged.end() :]
+        # The tag goes in front. Any other difference was made up by the sender.
+        elif b"".join(message.fields.get(name, b"").split()).endswith(b"".join(previous.split())):
+            raw = b"%b %b\n%b" % (raw[: tagged.end(1)], previous, raw[tagged.end() :])
+    return raw

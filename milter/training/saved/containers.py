@@ -1,0 +1,60 @@
+"""Where the messages lie in an mbox, and in Apple Mail's emlx file."""
+
+import re
+from collections.abc import Iterator
+from mmap import mmap
+from typing import NamedTuple
+
+from milter.message.unwrapping import BANNER_LINE
+
+_BOM = rb"(?:\xef\xbb\xbf)?"
+_HEADER = rb"[!-9;-~]{1,200}:"
+# The line between an mbox's messages has a time in it (RFC 4155) or only a sender, and a header
+# follows. That spares prose in a file whose writer did not escape "From ".
+_FROM_LINE = rb"From (?:\S*|[^\n]{0,300}\d:\d\d[^\n]{0,60}) *\r?\n"
+# A message that came out of another mbox may still have that one's line, escaped or not.
+_EARLIER_FROM_LINES = rb"(?:>*+From (?! *:)[^\n]{0,400}+\n){0,10}+"
+_SEPARATOR = re.compile(
+    rb"\n%b%b%b(?=%b|Microsoft Mail Internet Headers)" % (_BOM, _FROM_LINE, _EARLIER_FROM_LINES, _HEADER)
+)
+_FIRST_LINE = rb">?From (?! *:)[^\n]*\n" + _EARLIER_FROM_LINES
+_BELOW_A_BANNER = rb"(?:%b){1,5}?%b%b(?=%b)" % (BANNER_LINE, _FROM_LINE, _EARLIER_FROM_LINES, _HEADER)
+_MBOX_START = re.compile(rb"%b+\s{0,1000}+(?:%b|%b)" % (_BOM, _FIRST_LINE, _BELOW_A_BANNER))
+
+# An emlx file is the message's length on a line of its own, the message, and a property list.
+_EMLX_START = re.compile(rb"%b\s{0,100}(\d{1,10})[ \t]*\r?\n(?=%b|From )" % (_BOM, _HEADER))
+_PROPERTY_LIST = re.compile(rb"<\?xml[^>]*+>\s*+(?:<!DOCTYPE[^>]*+>\s*+)?<plist")
+_EMLX_FLAGS = re.compile(rb"<key>flags</key>\s*+<integer>(\d{1,20})<")
+_EMLX_DELETED = 0x2
+
+
+class Emlx(NamedTuple):
+    message: bytes
+    deleted: bool
+
+
+def mbox_spans(data: bytes | mmap) -> Iterator[slice] | None:
+    """Where each message is, if this is an mbox."""
+    first = _MBOX_START.match(data)
+    return _spans_from(first.end(), data) if first else None
+
+
+def _spans_from(start: int, data: bytes | mmap) -> Iterator[slice]:
+    for separator in _SEPARATOR.finditer(data, start):
+        yield slice(start, separator.start())
+        start = separator.end()
+    yield slice(start, len(data))
+
+
+def read_emlx(data: bytes) -> Emlx | None:
+    """Nothing, if this is not an emlx file."""
+    length = _EMLX_START.match(data)
+    if not length:
+        return None
+    end = length.end() + int(length[1])
+    if end != len(data) and not _PROPERTY_LIST.match(data, end):
+        # The length is wrong once a copy has changed the line ends.
+        last = data.rfind(b"<?xml")
+        end = last if last >= 0 and _PROPERTY_LIST.match(data, last) else len(data)
+    flags = _EMLX_FLAGS.search(data, end)
+    return Emlx(data[length.end() : end], deleted=bool(flags and int(flags[1]) & _EMLX_DELETED))

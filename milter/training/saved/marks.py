@@ -1,0 +1,75 @@
+"""What mail programs write into a saved message to say that it is deleted, or where it was filed.
+
+A reason to skip a message is worded to follow a count, as in "3 deleted in Thunderbird".
+"""
+
+import re
+
+from milter.message.decoding import header_text
+from milter.store.labels import Label
+
+_MAX_HEAD = 64 * 1024
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_VALUE = rb":[ \t]*+(.*+(?:\n[ \t].*+)*+)"
+# Thunderbird and Gmail put their headers on top. Below a Received line they are the sender's own.
+_TOP_MARK = re.compile(rb"\n(?:received:|(x-mozilla-status2?|x-gmail-labels)%b)" % _VALUE, re.IGNORECASE)
+_HEX = re.compile(rb"[0-9a-fA-F]{1,8}")
+# Thunderbird leaves a message in the file until it compacts the folder: "Expunged" and "IMAPDeleted".
+_THUNDERBIRD_DELETED = {b"x-mozilla-status": 0x0008, b"x-mozilla-status2": 0x0020_0000}
+# Dovecot, UW IMAP and Alpine keep IMAP's flags, and the folder's own state, in an mbox's headers.
+_IMAP_MARK = re.compile(rb"\nX-(?:(?P<deleted>Status: *[A-Z]{0,5}D)|IMAP: *\d+ \d+)")
+
+_GMAIL_LABEL = re.compile(r'\s*(?:"([^"]*)"|([^,]+))')
+# Google's export names the labels in the account's language. Many languages keep "Spam".
+_GMAIL_SPAM = frozenset(
+    {"spam", "junk", "pourriel", "roskaposti", "skräppost", "søppelpost", "спам", "ανεπιθύμητα"}
+    | {"迷惑メール", "垃圾邮件", "垃圾郵件", "스팸함"}
+)
+_GMAIL_TRASH = frozenset(
+    {"trash", "bin", "papierkorb", "corbeille", "papelera", "cestino", "lixeira", "prullenbak", "kosz", "koš"}
+    | {"papperskorgen", "papirkurv", "roskakori", "корзина", "ゴミ箱", "已删除邮件", "垃圾桶", "휴지통"}
+)
+
+
+def reason_to_skip(raw: bytes, label: Label | None, in_mbox: bool) -> str | None:
+    """Why this message should not be read, or not be learnt under `label`."""
+    blank = _BLANK_LINE.search(raw, 0, _MAX_HEAD)
+    head = b"\n" + raw[: blank.start() if blank else _MAX_HEAD]
+    marks = _top_marks(head)
+    if marks and _deleted_in_thunderbird(marks):
+        return "deleted in Thunderbird"
+    if in_mbox and (mark := _IMAP_MARK.search(head)):
+        return "deleted in an mbox" if mark["deleted"] else "holding an IMAP server's own data"
+    if label and b"x-gmail-labels" in marks:
+        return _contradiction(_gmail_labels(marks[b"x-gmail-labels"]), label)
+    return None
+
+
+def _top_marks(head: bytes) -> dict[bytes, bytes]:
+    marks: dict[bytes, bytes] = {}
+    at = 0
+    while (mark := _TOP_MARK.search(head, at)) and mark[1]:
+        marks.setdefault(mark[1].lower(), mark[2])
+        at = mark.end()
+    return marks
+
+
+def _deleted_in_thunderbird(marks: dict[bytes, bytes]) -> bool:
+    for name, deleted in _THUNDERBIRD_DELETED.items():
+        if (flags := _HEX.match(marks.get(name, b""))) and int(flags[0], 16) & deleted:
+            return True
+    return False
+
+
+def _gmail_labels(value: bytes) -> set[str]:
+    """The whole list may be one encoded word, so it is decoded before it is split."""
+    text = header_text(b" ".join(value.split()))
+    return {(quoted or bare).strip().lower() for quoted, bare in _GMAIL_LABEL.findall(text)}
+
+
+def _contradiction(gmail_labels: set[str], label: Label) -> str | None:
+    if gmail_labels & _GMAIL_SPAM:
+        return "labelled Spam by Gmail" if label == "ham" else None
+    if label == "spam":
+        return "not labelled Spam by Gmail"
+    return "deleted in Gmail" if gmail_labels & _GMAIL_TRASH else None
