@@ -43,7 +43,7 @@ def site(scratch):
 def test_spam_is_tagged_and_only_our_headers_remain(site):
     arrived = site.deliver(FORGED + SPAM.replace(b"Lunch", b"Lunch\r\n\tat noon"))
     names = [field.partition(b":")[0].removeprefix(b"X-Spam-") for field in spam_headers(arrived)]
-    assert names == [b"Status", b"Flag", b"Score", b"Level", b"Verdict"]
+    assert names == [b"Status", b"Flag", b"Score", b"Level", b"Reason", b"Verdict"]
     assert arrived.startswith(b"X-Spam-Status: Yes, score=")
     assert arrived.endswith(SPAM.replace(b"Lunch", b"[SPAM] Lunch\r\n\tat noon"))
     queue_id = site.daemon.log().splitlines()[1].partition(":")[0]
