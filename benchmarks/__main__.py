@@ -16,6 +16,7 @@ from pathlib import Path
 
 from benchmarks import commands, listeners
 from benchmarks.retrain import retrain
+from benchmarks.watch import watch
 from benchmarks.workload import Workload, scratch
 
 BENCHMARKS = {
@@ -29,6 +30,7 @@ BENCHMARKS = {
     "memory": listeners.memory,
     "growth": commands.growth,
     "retrain": retrain,
+    "watch": watch,
 }
 PEERS = ("bogofilter-bdb", "rspamd", "redis-server", "spamd", "postfix", "dovecot-core")
 

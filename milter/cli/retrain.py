@@ -3,22 +3,20 @@
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
 from milter.cli.output import print_table, warn
-from milter.config import Settings, Sources
-from milter.errors import NbmilterError
+from milter.config import Sources
 
 if TYPE_CHECKING:
     from milter.imap.retrainer import Result
 
 COLUMNS = {"moved": "Moved to spam", "spam": "Learnt spam", "ham": "Learnt ham", "relabelled": "Relabelled"}
 
-watch_option = click.option(
-    "--watch", is_flag=True, help="Stay connected, and follow each change as it is made."
-)
+watch_option = click.option("--watch", is_flag=True, help="Keep running, and follow each change.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the table, but change nothing.")
 force_option = click.option(
     "--force",
@@ -41,34 +39,36 @@ def retrain(sources: Sources, watch: bool, dry_run: bool, force: bool, users: Se
 
     It downloads only what is new, and changes nothing in a mailbox.
     """
-    go_through(sources.load(), users, sorts=False, watches=watch, dry_run=dry_run, force=force)
+    go_through(sources, users, sorts=False, watches=watch, dry_run=dry_run, force=force)
 
 
 def go_through(
-    settings: Settings, users: Sequence[str], sorts: bool, watches: bool, dry_run: bool, force: bool
+    sources: Sources, users: Sequence[str], sorts: bool, watches: bool, dry_run: bool, force: bool
 ) -> None:
     if watches and dry_run:
         raise click.UsageError("--dry-run cannot be used with --watch.")
     if watches:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        signal.signal(signal.SIGHUP, lambda *_: None)  # until there is a watch to reload
 
-    from milter.imap.connection import mailboxes
-    from milter.imap.retrainer import Retrainer
-    from milter.imap.watch import watch
+    from milter.imap.retrainer import Retrainer, failures
+    from milter.imap.roster import Roster
+    from milter.imap.watch import Watch
 
-    names = {settings.user(user) for user in users}
-    chosen = [each for each in mailboxes(settings) if not names or settings.user(each.address) in names]
-    if unknown := names - {settings.user(each.address) for each in chosen}:
-        raise NbmilterError(f"no [[imap]] account in the config has the user {min(unknown)}")
+    settings, roster = sources.load(), Roster(users, warn)
+    mailboxes = roster.read_first(settings)
     retrainer = Retrainer(settings, warn, sorts, dry_run)
-    results = retrainer.once(chosen, force)
+    results = retrainer.once(mailboxes, force)
     _print_table([result for result in results if not result.error or result.tally.total()], sorts)
     if dry_run:
         click.echo("This was a dry run: nothing was changed.", err=True)
     if watches and any(not result.error or result.error.transient for result in results):
-        click.echo(f"Watching {len(chosen)} mailbox{'es' * (len(chosen) > 1)}.", err=True)
-        watch(retrainer, chosen, _print_line)
-    elif any(result.error for result in results):
+        watch = Watch(
+            retrainer, roster, sources.load, report=_print_line, announce=partial(click.echo, err=True)
+        )
+        signal.signal(signal.SIGHUP, lambda *_: watch.reload())
+        watch.run(mailboxes)
+    elif roster.problems or failures(results):
         raise click.exceptions.Exit(1)
 
 

@@ -20,4 +20,4 @@ def sort(sources: Sources, watch: bool, dry_run: bool, force: bool, users: Seque
     It first learns from the mailbox as `retrain` does. It moves only unread mail, deletes nothing,
     and never moves a message that you have moved back.
     """
-    go_through(sources.load(), users, sorts=True, watches=watch, dry_run=dry_run, force=force)
+    go_through(sources, users, sorts=True, watches=watch, dry_run=dry_run, force=force)

@@ -2,19 +2,22 @@
 
 What is returned is the message byte for byte, but for the middle of parts that the reader does not
 look at, so its identity and extract are those of the whole. A message that has gone, or that the
-server will not give, is left out; if the server hangs up instead, `Damaged` names it.
+server will not give, is left out; if the server hangs up instead, `Damaged` names it. A server
+that asks us to slow down is asked for nothing more: its refusal is raised.
 """
 
 import imaplib
-import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from imapclient import IMAPClient
-from imapclient.response_parser import parse_response
+from imapclient.datetime_util import parse_to_datetime
 
+from milter.imap.connection import is_throttling
+from milter.imap.internals import fetched_before_failure
 from milter.message.extract import bytes_needed
 from milter.message.mime import walk
 
@@ -24,14 +27,9 @@ HEAD = 64 * 1024  # of every message; most are shorter
 SMALL = 256 * 1024  # up to this size, looking for attachments would cost more round trips than it saves
 STEP = 16 * 1024  # read after a jump: enough for the next part's headers
 MAX_KEPT = 32 * 1024 * 1024  # reached only if the server's part sizes are wrong
-
-_ITEM = re.compile(rb'\b(UID|RFC822\.SIZE|INTERNALDATE|SAVEDATE) "?((?<=")[^"]+|\d+)')
-_MONTHS = {
-    name: f"{n:02}" for n, name in enumerate(b"JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split(), 1)
-}
-
-
-Replies = dict[int, tuple[dict[bytes, bytes], bytes]]  # by UID: the other items, and the bytes
+# Yahoo says UNAVAILABLE both when it throttles and of a message that it cannot read. This many such
+# messages in a row mean the first.
+MAX_UNAVAILABLE = 3
 
 
 class Damaged(imaplib.IMAP4.abort):
@@ -48,70 +46,81 @@ class Download(NamedTuple):
     raw: bytes
 
 
+class _Piece(NamedTuple):
+    """A range of a message's bytes."""
+
+    raw: bytes
+    items: dict[bytes, Any]  # what else was fetched with it
+
+
 def download(client: IMAPClient, uids: Sequence[int]) -> Iterator[list[Download]]:
     """Messages of the selected folder, in batches of bounded size."""
-    dates = "INTERNALDATE SAVEDATE" if client.has_capability("SAVEDATE") else "INTERNALDATE"
+    client.normalise_times = False  # or dates lose their zone
+    facts = ["RFC822.SIZE", "INTERNALDATE", *(["SAVEDATE"] if client.has_capability("SAVEDATE") else [])]
     for start in range(0, len(uids), BATCH):
-        heads = _fetch(client, uids[start : start + BATCH], 0, HEAD, f"RFC822.SIZE {dates} ")
-        cut = {
-            uid: int(items.get(b"RFC822.SIZE", 0)) for uid, (items, raw) in heads.items() if len(raw) == HEAD
-        }
-        rests = _fetch(client, [uid for uid, size in cut.items() if size < SMALL], HEAD, SMALL)
-        batch, weight = [], 0
-        for uid, (items, raw) in heads.items():
+        heads = _fetch(client, uids[start : start + BATCH], 0, HEAD, facts)
+        cut = [uid for uid, head in heads.items() if len(head.raw) == HEAD]
+        small = [uid for uid in cut if heads[uid].items.get(b"RFC822.SIZE", 0) < SMALL]
+        rests = _fetch(client, small, HEAD, SMALL)
+        batch, batch_bytes = [], 0
+        for uid, (raw, items) in heads.items():
             if uid in rests:
-                raw += rests.pop(uid)[1]
+                raw += rests.pop(uid).raw
             if len(raw) in (HEAD, HEAD + SMALL):  # the size that a server reports may be a guess
                 raw = _without_attachments(client, uid, raw)
                 if not raw:
                     continue
-            batch.append(Download(uid, _time(items.get(b"INTERNALDATE")), _time(items.get(b"SAVEDATE")), raw))
-            weight += len(raw)
-            if weight > BATCH_BYTES:
+            received, saved = _time(items.get(b"INTERNALDATE")), _time(items.get(b"SAVEDATE"))
+            batch.append(Download(uid=uid, received=received, saved=saved, raw=raw))
+            batch_bytes += len(raw)
+            if batch_bytes > BATCH_BYTES:
                 yield batch
-                batch, weight = [], 0
+                batch, batch_bytes = [], 0
         if batch:
             yield batch
 
 
-def _fetch(client: IMAPClient, uids: Sequence[int], offset: int, length: int, also: str = "") -> Replies:
-    """A range of each message, with its other items. IMAPClient's general parser would triple the cost."""
-    if not uids:
-        return {}
-    imap, items = client._imap, f"({also}BODY.PEEK[]<{offset}.{length}>)"
-    try:
-        status, replies = imap.uid("FETCH", ",".join(map(str, uids)), items)
-    except IMAPClient.AbortError as error:
-        answered = _parse(imap.untagged_responses.get("FETCH", []), uids)
-        if "FETCH failed" in str(error) and (unanswered := set(uids) - answered.keys()):
-            raise Damaged(min(unanswered)) from None
-        raise
-    if status == "OK":
-        return _parse(replies, uids)
-    imap.untagged_responses.pop("FETCH", None)
-    singly = (_fetch(client, [uid], offset, length, also) for uid in uids if len(uids) > 1)
-    return {uid: reply for one in singly for uid, reply in one.items()}
+def _fetch(
+    client: IMAPClient, uids: Sequence[int], offset: int, length: int, also: Sequence[str] = ()
+) -> dict[int, _Piece]:
+    """A range of each message. If the server refuses them together, each is asked for alone."""
+    items = [*also, f"BODY.PEEK[]<{offset}.{length}>"]
+    pieces: dict[int, _Piece] = {}
+    groups, unavailable = [uids], 0
+    while groups:
+        group = groups.pop()
+        try:
+            pieces |= _pieces(client.fetch(group, items), offset)
+            unavailable = 0
+        except IMAPClient.AbortError as error:
+            if "FETCH failed" in str(error) and (unanswered := set(group) - fetched_before_failure(client)):
+                raise Damaged(min(unanswered)) from None
+            raise
+        except IMAPClient.Error as error:
+            if "[UNAVAILABLE]" in str(error) and unavailable < MAX_UNAVAILABLE:
+                unavailable += 1
+            elif is_throttling(error):
+                raise
+            if len(group) > 1:
+                groups = [[uid] for uid in reversed(group)]
+    return pieces
 
 
-def _parse(replies: list[Any], uids: Sequence[int]) -> Replies:
-    """imaplib gives a pair of text and literal, then the rest of the line; items may be in either."""
-    found, wanted = {}, set(uids)
-    for reply, rest in pairwise(replies):
-        if isinstance(reply, tuple) and isinstance(rest, bytes):
-            items = dict(_ITEM.findall((reply[0] + rest).upper()))
-            if (uid := int(items.get(b"UID", 0))) in wanted:
-                found[uid] = items, reply[1]
-    return found
+def _pieces(replies: dict[int, dict[bytes, Any]], offset: int) -> dict[int, _Piece]:
+    pieces = {}
+    for uid, items in replies.items():
+        raw = items.get(b"BODY[]<%d>" % offset, items.get(b"BODY[]"))
+        if isinstance(raw, bytes):
+            pieces[uid] = _Piece(raw, items)
+    return pieces
 
 
-def _time(date: bytes | None) -> float:
-    """Of a date such as ` 2-Jan-2027 12:00:00 +0100`."""
-    try:
-        day, month, rest = (date or b"").split(b"-", 2)
-        year, clock, zone = rest.decode().split()
-        return datetime.fromisoformat(f"{year}-{_MONTHS[month]}-{int(day):02}T{clock}{zone}").timestamp()
-    except (ValueError, KeyError):
-        return 0
+def _time(date: datetime | bytes | None) -> float:
+    """0 for a date that is missing or makes no sense. IMAPClient parses INTERNALDATE, but not SAVEDATE."""
+    with suppress(ValueError, OverflowError):
+        moment = parse_to_datetime(date, normalise=False) if isinstance(date, bytes) else date
+        return moment.timestamp() if moment else 0
+    return 0
 
 
 def _without_attachments(client: IMAPClient, uid: int, kept: bytes) -> bytes:
@@ -122,7 +131,7 @@ def _without_attachments(client: IMAPClient, uid: int, kept: bytes) -> bytes:
     """
 
     def read(offset: int, length: int) -> bytes:
-        return _fetch(client, [uid], offset, length).get(uid, ({}, b""))[1]
+        return _fetch(client, [uid], offset, length).get(uid, _Piece(b"", {})).raw
 
     sizes, offset, step = _part_sizes(client, uid), len(kept), STEP
     while len(kept) < MAX_KEPT:
@@ -149,20 +158,22 @@ def _without_attachments(client: IMAPClient, uid: int, kept: bytes) -> bytes:
 
 def _part_sizes(client: IMAPClient, uid: int) -> dict[int, int]:
     """The encoded size of each leaf, by its position. Nothing, if the structure cannot be understood."""
-    _, replies = client._imap.uid("FETCH", str(uid), "(BODYSTRUCTURE)")
     try:
-        for items in parse_response(replies)[1::2]:
-            if b"BODYSTRUCTURE" in items:
-                return dict(enumerate(_leaves(items[items.index(b"BODYSTRUCTURE") + 1])))
+        return dict(enumerate(_leaves(client.fetch([uid], ["BODYSTRUCTURE"])[uid][b"BODYSTRUCTURE"])))
+    except IMAPClient.AbortError:
+        raise
     except (IMAPClient.Error, LookupError, TypeError, ValueError, RecursionError):
-        pass
-    return {}
+        return {}
 
 
 def _leaves(body: Any) -> Iterator[int]:
     """RFC 3501, section 7.4.2: a multipart starts with its parts, and a message has its body ninth."""
-    if isinstance(body[0], tuple):
-        for part in takewhile(lambda item: isinstance(item, tuple), body):
+    if isinstance(body[0], list | tuple):
+        # IMAPClient gathers the parts in a list, except inside an attached message.
+        parts = (
+            body[0] if isinstance(body[0], list) else takewhile(lambda item: isinstance(item, tuple), body)
+        )
+        for part in parts:
             yield from _leaves(part)
     elif body[0].lower() == b"message" and len(body) > 9 and isinstance(body[9], int):
         yield from _leaves(body[8])

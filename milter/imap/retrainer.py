@@ -12,7 +12,8 @@ from typing import NamedTuple
 from imapclient import IMAPClient
 
 from milter.config import ImapAccount, Settings
-from milter.imap.connection import ImapError, Mailbox, connect
+from milter.errors import NbmilterError
+from milter.imap.connection import ImapError, LoginFailed, Mailbox, Throttled, WrongPassword, connect
 from milter.imap.scan import Scan, Tally, Unreadable
 from milter.imap.sorting import sort_inbox
 from milter.scoring.judge import judge
@@ -23,12 +24,29 @@ from milter.store.models import StoredModel
 from milter.training.trainer import Trainer
 
 PAUSES = (0, 1, 3)  # seconds before each new try at a connection that dropped with nothing gained
+THROTTLED_PAUSES = (2, 5, 15)  # likewise, at a server that asks us to slow down
+MAX_WRONG_PASSWORDS = 5  # in a row, after which it is the master's own, and no more of its users are tried
 
 
 class Result(NamedTuple):
     mailbox: Mailbox
     tally: Tally
     error: ImapError | None
+
+
+def failures(results: Sequence[Result]) -> list[ImapError]:
+    """The errors, but for those of users who have left: their master login works for others."""
+    working = {result.mailbox.account for result in results if not result.error}
+    return [
+        error
+        for mailbox, _, error in results
+        if error and not (isinstance(error, LoginFailed) and mailbox.account in working)
+    ]
+
+
+def unexpected(subject: object, error: Exception) -> ImapError:
+    """For a fault of ours, or a reply that IMAPClient cannot parse. Its text is left out: it may be mail."""
+    return ImapError(f"{subject}: unexpected {type(error).__name__}")
 
 
 class Retrainer:
@@ -38,7 +56,7 @@ class Retrainer:
         self, settings: Settings, warn: Callable[[str], None], sorts: bool, dry_run: bool = False
     ) -> None:
         self.warn, self.sorts = warn, sorts
-        self._settings, self._dry_run = settings, dry_run
+        self.settings, self._dry_run = settings, dry_run
         self._database = Database(settings.database)
         self._trainer = Trainer(self._database, settings)
         self._judging = StoredModel(self._database, settings.model)
@@ -53,14 +71,20 @@ class Retrainer:
         """One run over them all. With `force`, their labels are shared unvetted, those held back too."""
         run, results = self.new_run(force), []
         failed: dict[ImapAccount, ImapError] = {}
+        working: set[ImapAccount] = set()
+        wrong_passwords: Counter[ImapAccount] = Counter()
         for mailbox in mailboxes:
             tally: Tally = Counter()
             if not (error := failed.get(mailbox.account)) and (error := self._persist(mailbox, run, tally)):
                 self.warn(str(error))
-                if error.for_everyone:
+                if isinstance(error, WrongPassword) and mailbox.account not in working:
+                    wrong_passwords[mailbox.account] += 1
+                if error.for_everyone or wrong_passwords[mailbox.account] >= MAX_WRONG_PASSWORDS:
                     failed[mailbox.account] = error
+            if not error:
+                working.add(mailbox.account)
             if force:
-                run.release(self._settings.user(mailbox.address))
+                run.release(self.settings.user(mailbox.address))
             results.append(Result(mailbox, tally, error))
         self.train()
         return results
@@ -68,9 +92,14 @@ class Retrainer:
     def look(self, client: IMAPClient, mailbox: Mailbox) -> Scan:
         return Scan(client, mailbox, self._database, self._unreadable[mailbox], self._dry_run)
 
-    def act(self, scan: Scan, run: Run, tally: Tally) -> None:
-        scan.learn(run, self._settings, tally)
-        if self.sorts:
+    def act(self, scan: Scan, run: Run, tally: Tally, train_first: bool = True) -> None:
+        """Learn, and sort if that is wanted. Without `train_first`, it sorts by the model that there is."""
+        scan.learn(run, self.settings, tally)
+        if self.sorts and self.settings.trial and not self._dry_run:
+            self._warn_once("`trial` is on, so nothing is moved; `sort --dry-run` counts what would be")
+        elif self.sorts:
+            if train_first:
+                self.train()
             self._sort(scan, tally)
         elif not scan.chosen.spam and scan.mailbox.account.spam is None:
             self._warn_once(f"{scan.mailbox}: no folder is marked \\Junk, so name the spam folder in `spam`")
@@ -83,7 +112,7 @@ class Retrainer:
 
     def _persist(self, mailbox: Mailbox, run: Run, tally: Tally) -> ImapError | None:
         """Visit the mailbox, reconnecting for as long as that gets anywhere."""
-        pauses, connected = iter(PAUSES), False
+        tries, connected = 0, False
         while True:
             scan = None
             try:
@@ -93,15 +122,22 @@ class Retrainer:
                 return None
             except ImapError as error:
                 if scan and scan.advanced and not self._dry_run:
-                    pauses = iter(PAUSES)
-                if not (connected and error.transient) or (pause := next(pauses, None)) is None:
+                    tries = 0
+                pauses = THROTTLED_PAUSES if isinstance(error, Throttled) else PAUSES
+                if not (connected and error.transient) or tries >= len(pauses):
                     return error
-                time.sleep(pause)
+                if isinstance(error, Throttled):
+                    self.warn(f"{error}; trying again in {pauses[tries]} s")
+                time.sleep(pauses[tries])
+                tries += 1
                 if self._dry_run:  # it kept nothing, so it starts again
                     tally.clear()
+            except NbmilterError:
+                raise
+            except Exception as error:
+                return unexpected(mailbox, error)
 
     def _sort(self, scan: Scan, tally: Tally) -> None:
-        self.train()
         with self._lock:
             model = self._judging.require()
         if not model.ready:
@@ -111,7 +147,7 @@ class Retrainer:
 
         def verdict(raw: bytes) -> Verdict:
             with self._lock:
-                return judge(model, raw, self._settings, scan.mailbox.address)
+                return judge(model, raw, self.settings, scan.mailbox.address)
 
         tally["moved"] += sort_inbox(scan, verdict, model.ready, self._dry_run)
 

@@ -1,127 +1,266 @@
-"""Following mailboxes as they change, each with one thread and one connection.
+"""Following any number of mailboxes with a few connections.
 
-IDLE can watch only one folder, so it is given the one that most moves touch, and the rest are asked
-for their STATUS in between. No failure ends a watch: it is reported, and tried again after a pause.
+Up to `MAX_HELD` mailboxes keep a connection and a thread each. The rest are visited in turn, by a few
+threads for each server, so a server that hangs holds up no other. One more thread keeps the config and the
+lists of users current, and the calling thread trains. No failure ends a watch: it is reported, and tried
+again after a pause.
 """
 
-import random
-import selectors
+import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from threading import Event, Semaphore, Thread
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from queue import Empty, SimpleQueue
+from threading import Event, Lock, Semaphore, Thread
 
 import zstandard  # noqa: F401 (a fork while another thread first imports it would hang the child)
 from imapclient import IMAPClient
 
+from milter.config import ImapAccount, Settings
 from milter.errors import NbmilterError
-from milter.imap.connection import Mailbox, connect
-from milter.imap.folders import INBOX, choose
-from milter.imap.retrainer import Result, Retrainer
+from milter.imap.backoff import Backoff
+from milter.imap.connection import ImapError, LoginFailed, Mailbox, WrongPassword, connect, read_password
+from milter.imap.follower import Follower
+from milter.imap.retrainer import MAX_WRONG_PASSWORDS, Result, Retrainer, unexpected
+from milter.imap.roster import Roster
 from milter.imap.scan import Tally
 
-POLL_SECONDS = 2
-RESCAN_SECONDS = 600  # with no sign of change: mail comes of age, and folders are made
-MAX_PAUSE = 30  # between tries at a server that is away
-MAX_REFUSED_PAUSE = 900  # at one that refuses us, which may lock an account that keeps trying
-SCANS_AT_ONCE = 4  # each holds its mailbox's state in memory
-NEWS = ("EXISTS", "EXPUNGE", "FETCH")
+MAX_HELD = 10  # by default, each takes one of Dovecot's 100 login processes
+VISITORS = 4  # for each server; also the scans at once, each of which holds its mailbox's state in memory
+GATHER_SECONDS = 15  # for which the changes found on visits are gathered, to be trained on together
+RELOAD_SECONDS = 30
+PASSWORD_SECONDS = 60  # for which visits share a password, so that its command does not run for each user
+TICK_SECONDS = 0.2  # how often a thread with nothing to do looks for work
 STOP_SECONDS = 5  # for a scan to finish; one that is cut short loses nothing
 
 
-def watch(retrainer: Retrainer, mailboxes: Sequence[Mailbox], report: Callable[[Result], None]) -> None:
-    """Until a signal raises an exception in this thread. `report` hears of each scan."""
-    stop, turn = Event(), Semaphore(SCANS_AT_ONCE)
-    watchers = [_Watcher(retrainer, mailbox, report, stop, turn) for mailbox in mailboxes]
-    try:
-        for watcher in watchers:
-            watcher.start()
-        stop.wait()
-    finally:
-        stop.set()
-        deadline = time.monotonic() + STOP_SECONDS
-        for watcher in filter(Thread.is_alive, watchers):
-            watcher.join(max(deadline - time.monotonic(), 0))
+@dataclass
+class _Server:
+    scans: Semaphore = field(default_factory=lambda: Semaphore(VISITORS))
+    waiting: dict["_Watched", float] = field(default_factory=dict)  # for a visit, and when it is due
+    has_visitors: bool = False
 
 
-class _Watcher(Thread):
+@dataclass
+class _Account:
+    backoff: Backoff = field(default_factory=Backoff)
+    wrong_passwords: int = 0  # in a row
+    password: str = field(default="", repr=False)
+    password_expires: float = 0
+
+
+@dataclass(eq=False)
+class _Watched:
+    mailbox: Mailbox
+    follower: Follower
+    is_held: bool
+    account: _Account
+    server: _Server
+    backoff: Backoff = field(default_factory=Backoff)
+
+    @property
+    def paused_until(self) -> float:
+        return max(self.backoff.until, self.account.backoff.until)
+
+
+class Watch:
+    """`load` reads the config. `report` hears of each scan, and `announce` of who is being watched."""
+
     def __init__(
         self,
         retrainer: Retrainer,
-        mailbox: Mailbox,
+        roster: Roster,
+        load: Callable[[], Settings],
         report: Callable[[Result], None],
-        stop: Event,
-        turn: Semaphore,
+        announce: Callable[[str], None],
     ) -> None:
-        super().__init__(daemon=True)
-        self._retrainer, self._mailbox, self._report, self._stopping = retrainer, mailbox, report, stop
-        self._turn = turn
-        self._failures = 0  # in a row
+        self._retrainer, self._roster, self._load = retrainer, roster, load
+        self._report, self._announce, self._warn = report, announce, retrainer.warn
+        self._watched: dict[Mailbox, _Watched] = {}
+        self._accounts: dict[ImapAccount, _Account] = defaultdict(_Account)
+        self._servers: dict[tuple[str, int], _Server] = defaultdict(_Server)
+        self._threads: list[Thread] = []
+        self._train_at = math.inf
+        self._lock = Lock()  # for `_train_at`, each server's `waiting`, and pauses
+        self._stopping = Event()
+        self._reloads: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal handler
 
-    def run(self) -> None:
-        while not self._stopping.is_set():
+    def reload(self) -> None:
+        """Read the config and the lists of users now. A signal handler may call this."""
+        self._reloads.put(None)
+
+    def run(self, mailboxes: Sequence[Mailbox]) -> None:
+        """Until `stop`, or until a signal raises an exception in this thread."""
+        try:
+            self._follow(mailboxes)
+            Thread(target=self._keep_current, daemon=True).start()
+            self._keep_training()
+        finally:
+            self.stop()
+            for watched in list(self._watched.values()):
+                watched.follower.stopping.set()
+            deadline = time.monotonic() + STOP_SECONDS
+            for thread in self._threads:
+                thread.join(max(deadline - time.monotonic(), 0))
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _keep_training(self) -> None:
+        backoff = Backoff()
+        while not self._stopping.wait(TICK_SECONDS):
+            with self._lock:
+                if time.monotonic() < max(self._train_at, backoff.until):
+                    continue
+                self._train_at = math.inf
             try:
-                with connect(self._mailbox) as client:
-                    self._follow(client)
+                self._retrainer.train()
+            except Exception as error:
+                problem = error if isinstance(error, NbmilterError) else unexpected("training", error)
+                self._warn(f"{problem}; trying again in {backoff.fail(error):.0f} s")
+                self._train_within(0)
+
+    def _train_within(self, seconds: float) -> None:
+        with self._lock:
+            self._train_at = min(self._train_at, time.monotonic() + seconds)
+
+    def _keep_current(self) -> None:
+        last_problem = ""
+        while True:
+            with suppress(Empty):
+                self._reloads.get(timeout=RELOAD_SECONDS)
+            if self._stopping.is_set():
+                return
+            try:
+                if (settings := self._load()) != self._retrainer.settings:
+                    self._retrainer = Retrainer(settings, self._warn, self._retrainer.sorts)
+                    self._train_within(0)
+                last_problem = ""
+            except NbmilterError as error:
+                if str(error) != last_problem:
+                    self._warn(f"{error}; keeping the last config")
+                last_problem = str(error)
+            self._follow(self._roster.read(self._retrainer.settings))
+
+    def _follow(self, mailboxes: Sequence[Mailbox]) -> None:
+        """Start and stop followers, so that just these mailboxes have one."""
+        before, held = set(self._watched), _to_hold(mailboxes)
+        wanted = {mailbox: mailbox in held for mailbox in mailboxes}
+        for mailbox, watched in list(self._watched.items()):
+            if wanted.get(mailbox) != watched.is_held:
+                self._watched.pop(mailbox).follower.stopping.set()
+        for name in sorted(set(map(str, before)) - set(map(str, wanted))):
+            self._announce(f"{name} is no longer listed.")
+        if before != wanted.keys():
+            self._announce(f"Watching {len(wanted):,} mailbox{'es' * (len(wanted) != 1)}.")
+        for mailbox, is_held in wanted.items():
+            if mailbox not in self._watched:
+                self._start(mailbox, is_held)
+
+    def _start(self, mailbox: Mailbox, is_held: bool) -> None:
+        server = self._servers[mailbox.account.host.lower(), mailbox.port]
+        follower = Follower(mailbox, self._retrainer.sorts, partial(self._scan, mailbox, server, is_held))
+        watched = _Watched(mailbox, follower, is_held, self._accounts[mailbox.account], server)
+        self._watched[mailbox] = watched
+        if is_held:
+            self._start_thread(partial(self._hold, watched))
+            return
+        with self._lock:
+            server.waiting[watched] = 0
+        if not server.has_visitors:
+            server.has_visitors = True
+            for _ in range(VISITORS):
+                self._start_thread(partial(self._keep_visiting, server))
+
+    def _start_thread(self, work: Callable[[], None]) -> None:
+        thread = Thread(target=work, daemon=True)
+        thread.start()
+        self._threads = [*filter(Thread.is_alive, self._threads), thread]
+
+    def _hold(self, watched: _Watched) -> None:
+        while not watched.follower.stopping.wait(max(watched.paused_until - time.monotonic(), 0)):
+            try:
+                with connect(watched.mailbox) as client:
+                    watched.account.wrong_passwords = 0
+                    watched.follower.stay(client)
             except Exception as error:  # even a fault of ours must not leave one mailbox silently unwatched
-                known = isinstance(error, NbmilterError)
-                longest = MAX_PAUSE if getattr(error, "transient", True) else MAX_REFUSED_PAUSE
-                # Spread out, or every user of a server that restarts would log in at the same moment.
-                pause = min(2**self._failures, longest) * random.uniform(0.5, 1)
-                self._failures += 1
-                problem = error if known else f"{self._mailbox}: unexpected {type(error).__name__}"
-                self._retrainer.warn(f"{problem}; trying again in {pause:.0f} s")
-                self._stopping.wait(pause)
+                self._pause(watched, error)
 
-    def _follow(self, client: IMAPClient) -> None:
+    def _keep_visiting(self, server: _Server) -> None:
         while not self._stopping.is_set():
-            chosen = choose(client, self._mailbox)
-            folders = chosen.spam + chosen.ham
-            before = _status(client, folders)  # taken first, so that a change during the scan counts
-            self._scan(client)
-            # New mail comes to the inbox; a move between the kinds of folder touches a spam folder.
-            client.select_folder(INBOX if self._retrainer.sorts or not folders else folders[0], readonly=True)
-            rescan = time.monotonic() + RESCAN_SECONDS
-            while (
-                not self._stopping.is_set()
-                and time.monotonic() < rescan
-                and _status(client, folders) == before
-            ):
-                news = self._idle(client)
-                self._failures = 0
-                if news:
-                    break
+            if not (watched := self._take_due(server)):
+                self._stopping.wait(TICK_SECONDS)
+            elif not watched.follower.stopping.is_set():
+                pause = self._visit(watched)
+                with self._lock:
+                    server.waiting[watched] = max(time.monotonic() + pause, watched.backoff.until)
 
-    def _scan(self, client: IMAPClient) -> None:
+    def _take_due(self, server: _Server) -> _Watched | None:
+        """The mailbox whose visit is most overdue."""
+        now = time.monotonic()
+        with self._lock:
+            due = [each for each, at in server.waiting.items() if at <= now and each.paused_until <= now]
+            if watched := min(due, key=server.waiting.__getitem__, default=None):
+                del server.waiting[watched]
+            return watched
+
+    def _visit(self, watched: _Watched) -> float:
+        """Returns the seconds until the next visit."""
+        account = watched.account
+        try:
+            if account.wrong_passwords or time.monotonic() > account.password_expires:
+                account.password = read_password(watched.mailbox.account)
+                account.password_expires = time.monotonic() + PASSWORD_SECONDS
+            with connect(watched.mailbox, account.password) as client:
+                account.wrong_passwords = 0
+                return watched.follower.visit(client)
+        except Exception as error:
+            self._pause(watched, error)
+            return 0
+
+    def _scan(self, mailbox: Mailbox, server: _Server, is_held: bool, client: IMAPClient) -> None:
+        """Each scan is a run of its own, so that one person's slip can be undone alone."""
+        retrainer = self._retrainer
         tally: Tally = Counter()
-        with self._turn:
-            self._retrainer.act(self._retrainer.look(client, self._mailbox), self._retrainer.new_run(), tally)
-        self._retrainer.train()
-        self._report(Result(self._mailbox, tally, None))
+        try:
+            with server.scans:
+                retrainer.act(
+                    retrainer.look(client, mailbox), retrainer.new_run(), tally, train_first=is_held
+                )
+        finally:  # a scan that is cut short keeps what it has learnt
+            self._report(Result(mailbox, tally, None))
+            self._train_within(0 if is_held else GATHER_SECONDS)
 
-    def _idle(self, client: IMAPClient) -> bool:
-        """Wait a moment. True if the server has news of the selected folder."""
-        if not client.has_capability("IDLE"):
-            self._stopping.wait(POLL_SECONDS)
-            return any(isinstance(line[0], int) for line in client.noop()[1])
-        # Not `client.idle`, which fails if news comes before the go-ahead, as RFC 2177 allows.
-        imap = client._imap
-        imap.untagged_responses.clear()
-        tag = imap._command("IDLE")
-        while imap._get_response() is not None:
-            if imap.tagged_commands[tag]:
-                raise IMAPClient.Error("the server refuses IDLE")
-        if not imap.untagged_responses.keys() & NEWS:
-            with selectors.DefaultSelector() as selector:
-                selector.register(client.socket(), selectors.EVENT_READ)
-                selector.select(POLL_SECONDS)
-        imap.send(b"DONE\r\n")
-        imap._command_complete("IDLE", tag)
-        return bool(imap.untagged_responses.keys() & NEWS)
+    def _pause(self, watched: _Watched, error: Exception) -> None:
+        """Leave the mailbox alone for a while, or its whole account if the others would fail alike."""
+        if not isinstance(error, NbmilterError):
+            error = unexpected(watched.mailbox, error)
+        account = watched.account
+        with self._lock:
+            account.wrong_passwords += isinstance(error, WrongPassword)
+            is_shared = not isinstance(error, ImapError) or error.for_everyone  # the first is the database's
+            if is_shared or account.wrong_passwords >= MAX_WRONG_PASSWORDS:
+                if account.backoff.until > time.monotonic():
+                    return  # another thread has just met the same
+                pause = account.backoff.fail(error)
+            else:
+                pause = watched.backoff.fail(error)
+                has_left = isinstance(error, LoginFailed) and watched.mailbox.account.is_master
+                if has_left and watched.backoff.failures > 1:
+                    return  # it has been said
+        self._warn(f"{error}; trying again in {pause:.0f} s")
 
 
-def _status(client: IMAPClient, folders: list[str]) -> list[object]:
-    items = ["UIDVALIDITY", "UIDNEXT", "MESSAGES", "UNSEEN"]
-    if client.has_capability("CONDSTORE"):
-        items.append("HIGHESTMODSEQ")  # any change of flags
-    return [client.folder_status(folder, items) for folder in folders]
+def _to_hold(mailboxes: Sequence[Mailbox]) -> set[Mailbox]:
+    """The mailboxes of as many whole accounts as fit, smallest first."""
+    by_account = defaultdict(list)
+    for mailbox in mailboxes:
+        by_account[mailbox.account].append(mailbox)
+    held: set[Mailbox] = set()
+    for together in sorted(by_account.values(), key=len):
+        if len(held) + len(together) <= MAX_HELD:
+            held.update(together)
+    return held

@@ -14,7 +14,9 @@ MARKED = {"INBOX": "", "Bin": "\\Junk", "Old": "\\Archive", "Out": "\\Sent", "Se
 def chosen(folders, **keys):
     listed = [(uses.encode().split(), b".", name) for name, uses in folders.items()]
     account = ImapAccount("host", "ann", password_command="true", **keys)
-    return choose(SimpleNamespace(list_folders=lambda: listed), Mailbox(account, "ann"))
+    return choose(
+        SimpleNamespace(list_folders=lambda: listed, has_capability=lambda _: False), Mailbox(account, "ann")
+    )
 
 
 @pytest.mark.parametrize(
@@ -46,3 +48,16 @@ def test_a_sent_folder_is_not_ham_by_default():
 )
 def test_folders_that_look_swapped_are_noticed(keys, swapped):
     assert chosen(MARKED, **keys).swapped == swapped
+
+
+@pytest.mark.parametrize(
+    ("all_mail", "keys", "ham"),
+    [
+        ("[Gmail]/All Mail", {}, ["INBOX", "[Gmail]/All Mail"]),
+        ("[Gmail]/All Mail", {"ham": ("[Gmail]/All Mail",)}, ["INBOX", "[Gmail]/All Mail"]),
+        ("[Gmail]/All Mail", {"spam": ("Scams",)}, ["INBOX"]),
+        ("virtual.All", {}, ["INBOX"]),
+    ],
+)
+def test_all_mail_is_ham_by_default_only_where_it_cannot_hold_spam(all_mail, keys, ham):
+    assert chosen({"INBOX": "", all_mail: "\\All", "Bin": "\\Junk", "Scams": ""}, **keys).ham == ham

@@ -4,6 +4,7 @@ import pytest
 
 from tests.integration.dovecot import Dovecot
 from tests.integration.person import Person
+from tests.integration.provider import Customer, Provider
 
 
 @pytest.fixture(scope="module")
@@ -24,3 +25,14 @@ def days_pass(monkeypatch):
     """Moves this process's clock on."""
     real = time.time
     return lambda days: monkeypatch.setattr(time, "time", lambda: real() + days * 86400)
+
+
+@pytest.fixture
+def provider(tmp_path):
+    with Provider(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def customer(provider, tmp_path):
+    return Customer(provider, tmp_path)

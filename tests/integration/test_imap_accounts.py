@@ -1,15 +1,18 @@
 """Logging in, and failing to."""
 
+import re
 import socket
 
 import pytest
 
 from milter.config import ImapAccount
 from milter.errors import NbmilterError
-from milter.imap import connection, download
+from milter.imap import connection, download, retrainer
 from milter.imap.folders import survey
+from tests.conftest import run_cli
 from tests.integration.dovecot import MASTER, MASTER_PASSWORD, PASSWORD, Dovecot
 from tests.integration.person import Person, letter
+from tests.integration.provider import Customer, Provider, make_certificate
 from tests.programs import free_port
 
 
@@ -124,6 +127,60 @@ def test_a_master_login_learns_for_each_user_under_their_one_name(person, tmp_pa
 
     configure(person, user=MASTER, users=users, password_file="absent")
     assert len(person.run("retrain", status=1).stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize("checked_by", ["passdb", "userdb"])
+def test_users_who_have_left_are_reported_and_passed_over(tmp_path, checked_by):
+    with Dovecot(users=["ann"]) as dovecot:
+        if checked_by == "userdb":  # Dovecot then hangs up on a user that it lacks
+            (dovecot.folder / "users").write_text(f"ann:{{PLAIN}}{PASSWORD}::::::\n")
+            userdb = f"driver = passwd-file\n  args = {dovecot.folder}/users\n  default_fields = uid="
+            config = re.sub(r"driver = static\s+args = uid=", userdb, dovecot.config.read_text())
+            dovecot.config.write_text(config.replace("result_success = continue", ""))
+            dovecot.stop()
+            dovecot.start()
+        with dovecot.login("ann") as ann:
+            ann.append("Junk", letter())
+        gone = [f"gone{number}" for number in range(retrainer.MAX_WRONG_PASSWORDS)]
+        account = dovecot.account(MASTER) + f"users = {[*gone, 'ann']}"
+        dovecot.password_file.write_text(MASTER_PASSWORD)
+        (tmp_path / "config.toml").write_text(account)
+        result = run_cli(tmp_path / "db", "--config", tmp_path / "config.toml", "retrain")
+    assert result.exit_code == 0
+    assert re.findall(r"(gone\d) .*no such user", result.stderr) == gone
+    assert result.stdout.splitlines()[1].split()[:2] == ["ann", "1"]
+
+
+def test_a_wrong_master_password_is_not_tried_for_every_user(provider, customer):
+    customer.config.write_text(provider.account() + 'users_command = "seq 100"')
+    provider.override = lambda command: command.startswith("AUTH") and "NO [AUTHENTICATIONFAILED] no"
+    assert "check the user and password" in customer.run("retrain", status=1).stderr
+    assert provider.count("AUTH") == retrainer.MAX_WRONG_PASSWORDS
+
+
+def test_a_list_of_users_that_cannot_be_read_stops_no_other_account(person):
+    raw = person.put("Junk", letter())
+    configure(person, more=person.dovecot.account(person.address), users_file="absent")
+    assert "cannot read the users" in person.run("retrain", status=1).stderr
+    assert person.label(raw) == "spam"
+
+
+def test_a_server_that_makes_no_sense_stops_no_other_account(provider, person):
+    provider.override = lambda command: command.startswith("EXAMINE") and "OK but no facts"
+    raw = person.put("Junk", letter())
+    person.config.write_text(provider.account() + person.config.read_text())
+    assert "ann@example.org at 127.0.0.1: unexpected" in person.run("retrain", status=1).stderr
+    assert person.label(raw) == "spam"
+
+
+@pytest.mark.parametrize("trusted", ["ca.pem", "server.pem", "other.pem"])
+def test_ca_file_may_hold_a_plain_ca_or_the_servers_own_certificate_but_no_other(tmp_path, trusted):
+    make_certificate(tmp_path, "ca", "/CN=authority")
+    make_certificate(tmp_path, "other")
+    with Provider(tmp_path, make_certificate(tmp_path, "server", signer="ca")) as provider:
+        provider.ca_file = tmp_path / trusted
+        result = Customer(provider, tmp_path).run("retrain", status=int(trusted == "other.pem"))
+    assert ("other.pem must hold the server's" in result.stderr) == (trusted == "other.pem")
 
 
 def test_it_resumes_where_the_connection_dropped(person, monkeypatch):

@@ -1,16 +1,23 @@
-"""`--watch`, as a real process."""
+"""`--watch`."""
 
 import signal
 import socket
+from contextlib import contextmanager
+from threading import Event, Thread
+from unittest import mock
 
 import pytest
 
-from milter.config import ModelSettings
+from milter.config import ModelSettings, Sources
+from milter.imap import backoff, follower, watch
+from milter.imap.retrainer import Result, Retrainer
+from milter.imap.roster import Roster
 from milter.store.database import Database
 from milter.store.models import StoredModel
 from tests.integration.daemon import Daemon
 from tests.integration.dovecot import MASTER, MASTER_PASSWORD, Dovecot
 from tests.integration.person import SEEN, Person, letter
+from tests.integration.provider import SPAM
 from tests.mail import demo_mail
 from tests.programs import wait_until
 
@@ -80,19 +87,139 @@ def test_it_waits_for_a_server_that_is_away_and_comes_back_after_a_restart(tmp_p
             stop(process)
 
 
-def test_a_master_login_follows_dozens_of_users(person, tmp_path):
-    people = [Person(person.dovecot, tmp_path) for _ in range(30)]
-    (tmp_path / "master").write_text(MASTER_PASSWORD)
+def master_account(person, users):
+    """Configure a master login that lists its users in a file, and return that."""
+    (person.config.parent / "master").write_text(MASTER_PASSWORD)
     account = person.dovecot.account(MASTER).replace(str(person.dovecot.password_file), "master")
-    person.config.write_text(f"{account}users = {[each.address for each in people]}")
+    person.config.write_text(f'{account}users_file = "users"\n')
+    (file := person.config.parent / "users").write_text("\n".join(users))
+    return file
+
+
+@contextmanager
+def watching(person, monkeypatch, gather_seconds=0):
+    """A watch in this process, with short pauses. Yields what it has said."""
+    monkeypatch.setattr(follower, "VISIT_PAUSE", (0.3, 0.3))
+    monkeypatch.setattr(watch, "RELOAD_SECONDS", 0.1)
+    monkeypatch.setattr(watch, "GATHER_SECONDS", gather_seconds)
+    sources, said = Sources(person.config, str(person.database)), []
+    roster, retrainer = Roster((), said.append), Retrainer(sources.load(), said.append, sorts=False)
+    running = watch.Watch(retrainer, roster, sources.load, report=said.append, announce=said.append)
+    thread = Thread(target=running.run, args=[roster.read_first(sources.load())])
+    thread.start()
+    try:
+        yield said
+    finally:
+        running.stop()
+        thread.join()
+
+
+def times_said(said, text):
+    return sum(text in line for line in said if isinstance(line, str))
+
+
+def scanned(said):
+    return {result.mailbox.address for result in said if isinstance(result, Result)}
+
+
+def test_more_users_than_login_processes_are_followed_and_people_can_still_log_in(tmp_path, monkeypatch):
+    with Dovecot(extra="service imap-login {\nprocess_limit = 8\n}") as dovecot:
+        person, users = Person(dovecot, tmp_path), [f"user{number}" for number in range(20)]
+        master_account(person, users)
+        with watching(person, monkeypatch) as said:
+            wait_until(lambda: scanned(said) == set(users))
+            for user in users:
+                with dovecot.login(user) as client:
+                    client.append("Junk", letter())
+            wait_until(lambda: len(person.events()) == len(users))
+        assert "process_limit" not in dovecot.log()
+    assert not times_said(said, "trying again")
+    assert {events[0].user for events in person.events().values()} == set(users)
+
+
+def test_changes_found_together_are_a_run_each_and_one_training(person, monkeypatch):
+    users = [f"{number}{person.address}" for number in range(watch.MAX_HELD + 1)]
+    for user in users:
+        with person.dovecot.login(user) as client:
+            client.append("Junk", letter())
+    master_account(person, users)
+    stored = StoredModel(Database(str(person.database)), ModelSettings())
+    with mock.patch.object(Retrainer, "train", autospec=True, side_effect=Retrainer.train) as train:
+        with watching(person, monkeypatch, gather_seconds=3600) as said:
+            wait_until(lambda: scanned(said) == set(users))
+            assert train.call_count == 0
+            replace(person.config, f"trial = true\n{person.config.read_text()}")  # new settings end the wait
+            wait_until(lambda: train.call_count)
+        assert (train.call_count, stored.refresh().counts) == (1, (len(users), 0))
+    person.run("undo", "last")
+    assert stored.refresh().counts == (len(users) - 1, 0)
+
+
+def test_users_and_accounts_come_and_go_without_a_restart(person, tmp_path, monkeypatch):
+    newcomer, outsider = Person(person.dovecot, tmp_path), Person(person.dovecot, tmp_path)
+    file = master_account(person, [person.address])
+    with watching(person, monkeypatch) as said, newcomer.imap, outsider.imap:
+        file.write_text(newcomer.address)
+        wait_until(lambda: times_said(said, f"{person.address} at 127.0.0.1 is no longer listed"))
+
+        file.unlink()
+        wait_until(lambda: times_said(said, "cannot read the users"))
+        raw = newcomer.put("Junk", letter())
+        wait_until(lambda: person.label(raw))
+
+        config = person.config.read_text()
+        replace(person.config, "[[imap")
+        wait_until(lambda: times_said(said, "keeping the last config"))
+        replace(person.config, config + person.dovecot.account(outsider.address))
+        ignored, raw = person.put("Junk", letter()), outsider.put("Junk", letter())
+        wait_until(lambda: person.label(raw))
+    assert person.label(ignored) is None
+    assert times_said(said, "keeping the last config") == 1
+
+
+def replace(file, text):
+    (new := file.with_suffix(".new")).write_text(text)
+    new.replace(file)
+
+
+def test_sighup_reads_the_config_at_once(person):
     with person.running("retrain", "--watch") as process:
         started(process)
-        for each in people:
-            each.put("Junk", letter())
-            each.imap.logout()
-        wait_until(lambda: len(person.events()) == len(people))
-        assert "trying again" not in stop(process)
-    assert {events[0].user for events in person.events().values()} == {each.address for each in people}
+        person.configure(person.dovecot.account(f"another{person.address}"))
+        process.send_signal(signal.SIGHUP)
+        assert process.stderr.readline() == "Watching 2 mailboxes.\n"
+        stop(process)
+
+
+def test_a_user_who_has_left_is_reported_once_and_the_others_are_followed(provider, customer, monkeypatch):
+    monkeypatch.setattr(backoff, "REFUSED", (0.01, 0.01))
+    customer.config.write_text(provider.account("trainer") + 'users = ["ann", "gone"]')
+    provider.unknown_users = ["gone"]
+    with watching(customer, monkeypatch) as said:
+        mail = provider.put(SPAM, letter())
+        wait_until(lambda: customer.label(mail.raw) and provider.count("AUTH") > 3)
+    assert times_said(said, "gone at 127.0.0.1: login refused: there is no such user") == 1
+
+
+def test_a_server_that_hangs_holds_up_no_other(person, provider, monkeypatch):
+    users = [f"{number}{person.address}" for number in range(watch.MAX_HELD + 1)]
+    master_account(person, users)
+    hanging = provider.account("trainer") + 'users_command = "seq 50"\n'
+    person.config.write_text(hanging + person.config.read_text())
+    answer = Event()
+    provider.override = lambda command: command.startswith("EXAMINE") and answer.wait() and "NO too late"
+    with watching(person, monkeypatch) as said:
+        wait_until(lambda: scanned(said) == set(users) and provider.count("EXAMINE") == watch.VISITORS)
+        answer.set()
+
+
+def test_a_watch_leaves_a_throttling_server_alone_for_a_while(provider, customer, monkeypatch):
+    provider.put(SPAM, letter())
+    provider.override = lambda command: "FETCH" in command and "NO [LIMIT] slow down"
+    with watching(customer, monkeypatch) as said:
+        wait_until(lambda: times_said(said, "throttling"))
+    assert int(said[-1].removesuffix(" s").split()[-1]) >= 15
+    assert provider.count("UID FETCH") == 1
 
 
 def test_it_ends_at_once_if_no_account_can_ever_work(person):
