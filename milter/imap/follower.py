@@ -34,6 +34,7 @@ class Follower:
         self._mailbox, self._sorts, self._scan = mailbox, sorts, scan
         self._scanned: dict[str, State] = {}  # by folder, just before the last scan
         self._urgent: list[str] = []  # the folders that are asked about often; IDLE gets the first
+        self._trusts_notify = True  # until a server hangs up at it
         self._changed_at = time.monotonic()
         self._survey_at = self._rescan_at = 0.0
 
@@ -45,14 +46,17 @@ class Follower:
 
     def stay(self, client: IMAPClient) -> None:
         """Catch up, and then follow each change until `stopping` is set."""
-        if client.has_capability("NOTIFY"):
-            internals.ask_for_news_of_all_folders(client)
+        to_notify = self._trusts_notify and client.has_capability("NOTIFY")
         idles = client.has_capability("IDLE")
         while not self.stopping.is_set():
             has_scanned = self._scan_if_due(client, self._survey(client, stays=True))
             self.stopping.wait(SETTLE_SECONDS)
             if has_scanned:
                 continue  # it may have changed during the scan
+            if to_notify:
+                self._trusts_notify = to_notify = False  # it has been seen to crash Dovecot 2.3
+                internals.ask_for_news_of_all_folders(client)
+                self._trusts_notify = True
             while not self.stopping.is_set() and time.monotonic() < self._survey_at:
                 idles = self._wait(client, idles)
                 if internals.has_news(client) or self._has_changed(client, self._urgent[1:]):

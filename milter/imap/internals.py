@@ -10,7 +10,6 @@ import re
 import selectors
 import ssl
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import pairwise
 
 from imapclient import IMAPClient
@@ -44,8 +43,12 @@ def fetched_before_failure(client: IMAPClient) -> set[int]:
 def ask_for_news_of_all_folders(client: IMAPClient) -> None:
     """NOTIFY (RFC 5465), which IMAPClient lacks. The server then sends a STATUS when a folder changes."""
     events = b"SET (SELECTED-DELAYED %s) (PERSONAL %s)" % (_EVENTS, _EVENTS)
-    with suppress(IMAPClient.Error):  # a refusal only makes news slower
+    try:
         client._raw_command(b"NOTIFY", [events], uid=False)
+    except IMAPClient.AbortError:
+        raise
+    except IMAPClient.Error:
+        pass  # a refusal only makes news slower
 
 
 def forget_news(client: IMAPClient) -> None:

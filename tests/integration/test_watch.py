@@ -213,6 +213,15 @@ def test_a_server_that_hangs_holds_up_no_other(person, provider, monkeypatch):
         answer.set()
 
 
+@pytest.mark.parametrize("reply", ["BAD unknown", "* BYE crashed"])
+def test_a_server_that_fails_at_notify_is_followed_without_it(provider, customer, monkeypatch, reply):
+    provider.capabilities += " NOTIFY"
+    provider.override = lambda command: command.startswith("NOTIFY") and reply
+    with watching(customer, monkeypatch):
+        wait_until(lambda: provider.count("IDLE"))
+    assert provider.count("NOTIFY") == 1
+
+
 def test_a_watch_leaves_a_throttling_server_alone_for_a_while(provider, customer, monkeypatch):
     provider.put(SPAM, letter())
     provider.override = lambda command: "FETCH" in command and "NO [LIMIT] slow down"
