@@ -11,22 +11,30 @@ from itertools import islice
 
 from milter.message.decoding import transfer_decode
 from milter.message.mime import MAX_HEADER_BYTES, Part, walk
+from milter.message.tagging import retag_head
 
 MAX_WRAPPERS = 10  # one for each filter that the message passed
 MAX_NESTING = 10  # of a report's multiparts
 MAX_PARTS = 10_000  # of a report
 _WRAPPER_PARTS = 3  # the original is the second, unless something on the way has put a notice first
+_SEARCHED = 32 * 1024  # bytes, for SpamAssassin's marks: its headers and its report take a few thousand
 
 _FIELD_NAME = rb"[!-9;-~]{1,200}+[ \t]*+:"
 # A line of text that is no header, such as Outlook's "Microsoft Mail Internet Headers Version 2.0".
 BANNER_LINE = rb"(?!%b)[^\x00-\x08\n]{0,200}+\n" % _FIELD_NAME
-_BANNER = re.compile(rb"(?:\xef\xbb\xbf)?+\s{0,100}+(?!From )(?:%b){1,5}+(?=%b)" % (BANNER_LINE, _FIELD_NAME))
+_BANNER = re.compile(
+    rb"(?>(?:\xef\xbb\xbf)?\s{0,100})(?!From )(?:%b){1,5}(?=%b)" % (BANNER_LINE, _FIELD_NAME)
+)
+# An earlier mbox's separator, escaped, below the headers that a mail program put on top.
+_STRAY_FROM_LINE = re.compile(rb"(?:X-.*+\n){1,20}(?P<line>>++From .*+\n)(?=%b)" % _FIELD_NAME)
 _USUAL_FIELDS = frozenset([b"from", b"to", b"subject", b"date", b"message-id", b"received", b"return-path"])
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _BOUNDARY = re.compile(rb'[;\s]boundary\s*+=\s*+(?:"([^"\n]{1,200})"|([^;\s"]{1,200}))', re.IGNORECASE)
 _ORIGINAL = re.compile(rb'x-spam-type\s*+=\s*+"?original\b')
 _EML_FILE = re.compile(rb'name\*?\d*+\*?\s*+=[^;]{0,400}\.eml"?\s*+(?:;|$)', re.IGNORECASE)
 _MESSAGE_TYPES = (b"message/rfc822", b"message/global")
+_VERDICT_HEADERS = ("X-Spam-Flag", "X-Spam-Verdict", "X-Nbmilter-Verdict")
+_FIRST_WORD = re.compile(rb"\w{1,20}")
 
 
 @dataclass(frozen=True)
@@ -69,13 +77,14 @@ class _Entity:
 
 def unwrap(raw: bytes) -> bytes:
     """The message as it was before SpamAssassin wrapped or tagged it, and without a banner above it."""
-    raw = _without_banner(raw)
+    saved = message = _without_stray_from_line(_without_banner(raw))
     for _ in range(MAX_WRAPPERS):
-        original = _wrapped_original(raw)
+        original = _wrapped_original(message)
         if original is None:
             break
-        raw = original
-    return _with_previous_headers(raw)
+        message = original
+    restored = _with_previous_headers(message)
+    return restored if message is saved else _with_verdicts_of(saved, restored)
 
 
 def attached_messages(report: bytes) -> list[bytes]:
@@ -104,8 +113,8 @@ def _entity(raw: bytes, start: int, end: int) -> _Entity:
     """A part starts at its delimiter's line end, so that one without headers starts with a blank line."""
     blank = _BLANK_LINE.search(raw, start, end)
     body = blank.end() if blank else end
-    fields = walk(raw[start : min(body, start + MAX_HEADER_BYTES)]).fields
-    return _Entity(raw, {name.lower(): value.strip() for name, value in reversed(fields)}, body, end)
+    fields = walk(raw[start : min(body, start + MAX_HEADER_BYTES)]).first
+    return _Entity(raw, {name: value.strip() for name, value in fields.items()}, body, end)
 
 
 def _holds_a_message(entity: _Entity) -> bool:
@@ -122,15 +131,21 @@ def _without_banner(raw: bytes) -> bytes:
     return raw
 
 
+def _without_stray_from_line(raw: bytes) -> bytes:
+    """It is no header, so all the headers below it would be read as text."""
+    stray = _STRAY_FROM_LINE.match(raw)
+    return raw[: stray.start("line")] + raw[stray.end() :] if stray else raw
+
+
 def _wrapped_original(raw: bytes) -> bytes | None:
     """The part that `report_safe 1` or `2` marks as the original, if this message is such a report."""
-    if raw.find(b"x-spam-type", 0, MAX_HEADER_BYTES) < 0:
+    if raw.find(b"x-spam-type", 0, _SEARCHED) < 0:
         return None
     wrapper = _entity(raw, 0, len(raw))
     for part in islice(wrapper.parts(), _WRAPPER_PARTS):
         if _ORIGINAL.search(part.content_type):
             original = part.content()
-            return _with_our_verdict(original, wrapper) if _was_made_for(original, wrapper) else None
+            return original if _was_made_for(original, wrapper) else None
     return None
 
 
@@ -141,20 +156,22 @@ def _was_made_for(original: bytes, wrapper: _Entity) -> bool:
     return bool(fields) and any(copied)
 
 
-def _with_our_verdict(original: bytes, wrapper: _Entity) -> bytes:
-    """If we scored the message after it was wrapped, that verdict is the one that a person corrects."""
-    verdict = wrapper.fields.get(b"x-spam-verdict")
-    return b"X-Spam-Verdict: %b\n%b" % (verdict, original) if verdict else original
+def _with_verdicts_of(wrapper: bytes, original: bytes) -> bytes:
+    """The wrapper's verdicts tell a filter's filing from a person's. They are in no identity or extract."""
+    fields = _entity(wrapper, 0, len(wrapper)).fields
+    words = {name: _FIRST_WORD.match(fields.get(name.lower().encode(), b"")) for name in _VERDICT_HEADERS}
+    head, rest = retag_head(original, [(name, word[0].decode()) for name, word in words.items() if word])
+    return head + original[rest:]
 
 
 def _with_previous_headers(raw: bytes) -> bytes:
     """Undo `rewrite_header`, which under `report_safe 0` keeps the old value in X-Spam-Prev-NAME."""
-    if raw.find(b"\nX-Spam-Prev-", 0, MAX_HEADER_BYTES) < 0:
+    if raw.find(b"\nX-Spam-P", 0, _SEARCHED) < 0:  # a search is quickest if its last byte is rare
         return raw
     message = _entity(raw, 0, len(raw))
     for name in (b"subject", b"from", b"to"):
         previous = message.fields.get(b"x-spam-prev-" + name)
-        field = re.compile(rb"^(%b:).*+\n(?:[ \t].*+\n)*+" % name, re.IGNORECASE | re.MULTILINE)
+        field = re.compile(rb"^(%b:).*+\n(?:[ \t].*+\n)*" % name, re.IGNORECASE | re.MULTILINE)
         tagged = field.search(raw, 0, _entity(raw, 0, len(raw)).start)
         if previous is None or not tagged:
             continue

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from stat import S_ISDIR
 from typing import NamedTuple
 
 from milter.errors import NbmilterError
@@ -166,9 +167,7 @@ def _not_mail(name: str, kind: str) -> str:
 def _list(path: str) -> list[_File]:
     """Subfolders are left out: those of an inbox include Junk."""
     try:
-        if path == "-" or not os.path.isdir(path):  # noqa: PTH112 (thousands of paths; pathlib is slow)
-            if path != "-":
-                os.stat(path)  # noqa: PTH116
+        if path == "-" or not S_ISDIR(os.stat(path).st_mode):  # noqa: PTH116 (pathlib is slow)
             return [_File(path, in_maildir=False)]
         folder = Path(path)
         maildir = [folder / name for name in _MAILDIR_FOLDERS if (folder / name).is_dir()]

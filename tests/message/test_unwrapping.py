@@ -26,6 +26,7 @@ from tests.saved_mail import LETTER, REPORTER, as_learnt, forwarded, multipart, 
         lambda raw: b"\xef\xbb\xbfMicrosoft Mail Internet Headers Version 2.0\n\n" + wrapped(raw),
         lambda raw: b"\n-------- Original Message --------\n" + raw,
         lambda raw: b"+OK 433 octets\n" + raw,
+        lambda raw: b"X-UIDL: 7\nX-Mozilla-Status: 0001\n>From ann Mon Jan  4 10:00:00 2027\n" + raw,
     ],
 )
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
@@ -63,7 +64,8 @@ def test_a_sender_cannot_swap_the_subject_for_another():
     assert unwrap(forged) == forged
 
 
-def test_our_verdict_on_a_wrapper_stays_with_the_original():
+def test_the_verdicts_on_a_wrapper_stay_with_the_original():
+    assert read(unwrap(wrapped(b"X-Spam-Flag: NO\n" + LETTER))).other_flag is True
     reading = read(unwrap(tag(wrapped(LETTER), [("X-Spam-Verdict", "spam")])))
     assert (reading.our_verdict, reading.identity) == ("spam", read(LETTER).identity)
 

@@ -157,7 +157,7 @@ def test_a_report_gives_its_attached_messages_unwrapped_or_a_complaint(read_file
     other = mail("spam", 1)[0]
     report = b"X-Gmail-Labels: Inbox\n" + wrapped(forwarded(wrapped(LETTER), other))
     found, [problem], _ = read_file(as_mbox([report, LETTER]), attached=True, label="spam")
-    assert found == [LETTER, other]
+    assert [as_learnt(raw) for raw in found] == [as_learnt(LETTER), as_learnt(other)]
     assert "saved:2: no message is attached" in problem
 
 

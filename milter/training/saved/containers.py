@@ -13,13 +13,13 @@ _HEADER = rb"[!-9;-~]{1,200}:"
 # follows. That spares prose in a file whose writer did not escape "From ".
 _FROM_LINE = rb"From (?:\S*|[^\n]{0,300}\d:\d\d[^\n]{0,60}) *\r?\n"
 # A message that came out of another mbox may still have that one's line, escaped or not.
-_EARLIER_FROM_LINES = rb"(?:>*+From (?! *:)[^\n]{0,400}+\n){0,10}+"
+_EARLIER_FROM_LINES = rb"(?:>*+From (?! *:)[^\n]{0,400}+\n){0,10}"
 _SEPARATOR = re.compile(
     rb"\n%b%b%b(?=%b|Microsoft Mail Internet Headers)" % (_BOM, _FROM_LINE, _EARLIER_FROM_LINES, _HEADER)
 )
 _FIRST_LINE = rb">?From (?! *:)[^\n]*\n" + _EARLIER_FROM_LINES
 _BELOW_A_BANNER = rb"(?:%b){1,5}?%b%b(?=%b)" % (BANNER_LINE, _FROM_LINE, _EARLIER_FROM_LINES, _HEADER)
-_MBOX_START = re.compile(rb"%b+\s{0,1000}+(?:%b|%b)" % (_BOM, _FIRST_LINE, _BELOW_A_BANNER))
+_MBOX_START = re.compile(rb"(?>%b\s{0,1000})(?:%b|%b)" % (_BOM, _FIRST_LINE, _BELOW_A_BANNER))
 
 # An emlx file is the message's length on a line of its own, the message, and a property list.
 _EMLX_START = re.compile(rb"%b\s{0,100}(\d{1,10})[ \t]*\r?\n(?=%b|From )" % (_BOM, _HEADER))

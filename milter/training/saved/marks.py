@@ -8,16 +8,16 @@ import re
 from milter.message.decoding import header_text
 from milter.store.labels import Label
 
-_MAX_HEAD = 64 * 1024
-_BLANK_LINE = re.compile(rb"\n\r?\n")
-_VALUE = rb":[ \t]*+(.*+(?:\n[ \t].*+)*+)"
+_MAX_HEAD = 16 * 1024  # bytes searched for marks
+_VALUE = rb":[ \t]*+(.*+(?:\n[ \t].*+)*)"
 # Thunderbird and Gmail put their headers on top. Below a Received line they are the sender's own.
-_TOP_MARK = re.compile(rb"\n(?:received:|(x-mozilla-status2?|x-gmail-labels)%b)" % _VALUE, re.IGNORECASE)
+_END_OF_TOP = re.compile(rb"\n(?:\r?\n|Received:)")
+_TOP_MARK = re.compile(rb"\n(x-mozilla-status2?|x-gmail-labels)" + _VALUE, re.IGNORECASE)
 _HEX = re.compile(rb"[0-9a-fA-F]{1,8}")
 # Thunderbird leaves a message in the file until it compacts the folder: "Expunged" and "IMAPDeleted".
 _THUNDERBIRD_DELETED = {b"x-mozilla-status": 0x0008, b"x-mozilla-status2": 0x0020_0000}
 # Dovecot, UW IMAP and Alpine keep IMAP's flags, and the folder's own state, in an mbox's headers.
-_IMAP_MARK = re.compile(rb"\nX-(?:(?P<deleted>Status: *[A-Z]{0,5}D)|IMAP: *\d+ \d+)")
+_IMAP_MARK = re.compile(rb"\n(?:\r?\n|(?P<deleted>X-Status: *[A-Z]{0,5}D)|(?P<state>X-IMAP: *\d+ \d+))")
 
 _GMAIL_LABEL = re.compile(r'\s*(?:"([^"]*)"|([^,]+))')
 # Google's export names the labels in the account's language. Many languages keep "Spam".
@@ -33,12 +33,11 @@ _GMAIL_TRASH = frozenset(
 
 def reason_to_skip(raw: bytes, label: Label | None, in_mbox: bool) -> str | None:
     """Why this message should not be read, or not be learnt under `label`."""
-    blank = _BLANK_LINE.search(raw, 0, _MAX_HEAD)
-    head = b"\n" + raw[: blank.start() if blank else _MAX_HEAD]
+    head = b"\n" + raw[:_MAX_HEAD]
     marks = _top_marks(head)
     if marks and _deleted_in_thunderbird(marks):
         return "deleted in Thunderbird"
-    if in_mbox and (mark := _IMAP_MARK.search(head)):
+    if in_mbox and (mark := _IMAP_MARK.search(head)) and mark.lastgroup:
         return "deleted in an mbox" if mark["deleted"] else "holding an IMAP server's own data"
     if label and b"x-gmail-labels" in marks:
         return _contradiction(_gmail_labels(marks[b"x-gmail-labels"]), label)
@@ -46,12 +45,9 @@ def reason_to_skip(raw: bytes, label: Label | None, in_mbox: bool) -> str | None
 
 
 def _top_marks(head: bytes) -> dict[bytes, bytes]:
-    marks: dict[bytes, bytes] = {}
-    at = 0
-    while (mark := _TOP_MARK.search(head, at)) and mark[1]:
-        marks.setdefault(mark[1].lower(), mark[2])
-        at = mark.end()
-    return marks
+    end = _END_OF_TOP.search(head)
+    found = _TOP_MARK.findall(head, 0, end.start() if end else len(head))
+    return {name.lower(): value for name, value in reversed(found)} if found else {}
 
 
 def _deleted_in_thunderbird(marks: dict[bytes, bytes]) -> bool:

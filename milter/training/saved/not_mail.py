@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 START = 1024  # bytes that are looked at
 
-_LEAD_IN = rb"(?:\xef\xbb\xbf)?+\s*+"
+_LEAD_IN = rb"(?>(?:\xef\xbb\xbf)?\s*)"
 _TAR = rb"(?s:.{257})ustar[ \0]"  # it starts with a file's name, which in a Maildir has a colon
 _CARD = rb"(?i:BEGIN:V)"
 _HEADER = re.compile(rb"%b(?!%b|%b)(?:\w[\w.-]*+[ \t]*+:|From )" % (_LEAD_IN, _TAR, _CARD))
