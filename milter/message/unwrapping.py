@@ -165,19 +165,25 @@ def _with_verdicts_of(wrapper: bytes, original: bytes) -> bytes:
 
 
 def _with_previous_headers(raw: bytes) -> bytes:
-    """Undo `rewrite_header`, which under `report_safe 0` keeps the old value in X-Spam-Prev-NAME."""
+    """Undo `rewrite_header`, which under `report_safe 0` keeps a header's first line in X-Spam-Prev-NAME."""
     if raw.find(b"\nX-Spam-P", 0, _SEARCHED) < 0:  # a search is quickest if its last byte is rare
         return raw
     message = _entity(raw, 0, len(raw))
+    head = raw[: message.start]
     for name in (b"subject", b"from", b"to"):
-        previous = message.fields.get(b"x-spam-prev-" + name)
-        field = re.compile(rb"^(%b:).*+\n(?:[ \t].*+\n)*" % name, re.IGNORECASE | re.MULTILINE)
-        tagged = field.search(raw, 0, _entity(raw, 0, len(raw)).start)
-        if previous is None or not tagged:
-            continue
-        if previous == b"(nonexistent)":
-            raw = raw[: tagged.start()] + raw[tagged.end() :]
-        # The tag goes in front. Any other difference was made up by the sender.
-        elif b"".join(message.fields.get(name, b"").split()).endswith(b"".join(previous.split())):
-            raw = b"%b %b\n%b" % (raw[: tagged.end(1)], previous, raw[tagged.end() :])
-    return raw
+        if (previous := message.fields.get(b"x-spam-prev-" + name)) is not None:
+            head = _with_value_restored(head, name, previous)
+    return head + raw[message.start :]
+
+
+def _with_value_restored(head: bytes, name: bytes, previous: bytes) -> bytes:
+    field = re.search(rb"^%b:(?P<first_line>[^\r\n]*+).*\n" % name, head, re.IGNORECASE | re.MULTILINE)
+    if not field:
+        return head
+    if previous == b"(nonexistent)":
+        return head[: field.start()] + head[field.end() :]
+    untagged = previous.partition(b"\n")[0].rstrip()
+    # A tag goes in front. Any other difference was made up by the sender.
+    if not field["first_line"].rstrip().endswith(untagged):
+        return head
+    return b"%b %b%b" % (head[: field.start("first_line")], untagged, head[field.end("first_line") :])

@@ -16,6 +16,7 @@ from tests.saved_mail import as_learnt
 from tests.site import Site, mail
 
 REWRITE = ["rewrite_header Subject ***SPAM(_SCORE_)***", "rewrite_header To spam"]
+FOLDED = b"From: ann@example.net\nTo:\n bo@example.org\nSubject: Two\n\tlines\n\nFolded headers.\n"
 NO_SUBJECT = b"From: ann@example.net\n\nNothing above but the sender.\n"
 
 
@@ -51,7 +52,7 @@ def split(mbox):
 
 @pytest.mark.parametrize("report_safe", [0, 1, 2])
 def test_what_spamassassin_flagged_reads_as_the_original(tmp_path, report_safe):
-    originals = demo_mail("unseen-spam")
+    originals = [FOLDED, *demo_mail("unseen-spam")]
     junk = flagged_by_spamassassin(originals, tmp_path, f"report_safe {report_safe}", *REWRITE)
     assert readings(split(junk)).isdisjoint(readings(originals))
     assert learnt_from(junk) == readings(originals)

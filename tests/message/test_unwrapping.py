@@ -55,8 +55,9 @@ def test_other_mail_is_left_byte_for_byte(raw):
 
 def test_rewritten_headers_are_restored():
     tagged = LETTER.replace(b"Subject:", b"Subject: ***SPAM(9.1)***").replace(b"From:", b"From: (spam)")
-    previous = b"\nX-Spam-Prev-From: Ann <ann@example.net>\nX-Spam-Prev-Subject: Caf\xc3\xa9\n prices\n\n"
-    assert as_learnt(unwrap(tagged.replace(b"\n\n", previous))) == as_learnt(LETTER)
+    previous = b"\nX-Spam-Prev-From: Ann <ann@example.net>\nX-Spam-Prev-Subject: Caf\xc3\xa9\n\n"
+    folded = tagged.replace(b" prices", b"\n prices")
+    assert as_learnt(unwrap(folded.replace(b"\n\n", previous))) == as_learnt(LETTER)
 
 
 def test_a_sender_cannot_swap_the_subject_for_another():
