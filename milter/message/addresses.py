@@ -10,27 +10,27 @@ import unicodedata
 from milter.message.comments import without_comments
 
 MAX_ADDRESS = 254  # bytes (RFC 5321, section 4.5.3.1)
-MAX_LABEL = 63
+MAX_INTERNATIONAL = 128  # bytes of a domain that is not ASCII; Punycode takes quadratic time
 
-_DOMAIN = r"[a-z0-9_-]{1,63}+(?:\.[a-z0-9_-]{1,63}+)*+"
+_DOMAIN = r"[a-z0-9_-]{1,63}+(?:\.[a-z0-9_-]{1,63}+)*"
 _ASCII_DOMAIN = re.compile(_DOMAIN)
 _UNQUOTED = r'[^\x00-\x20\x7f"(),:;<>@\[\\\]]++'
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_QUOTED = r'"[^"]*+"'
 _UNQUOTED_LOCAL_PART = re.compile(_UNQUOTED)
 _QUOTED_LOCAL_PART = re.compile(_QUOTED)
 # Nearly every header has one of the forms `address` and `Name <address>`, and needs only this one match.
 _USUAL = re.compile(
     rf'(?:(?:"[^"\\]*+"\s*+|[^"(),:;<>@\\]*+)(<)|)([a-z0-9._+=-]++@{_DOMAIN})(?(1)>)\s*+'.encode()
 )
-_LIST_ITEM = re.compile(rf'(?:[^",:;<]++|{_QUOTED}|<(?:[^">]|{_QUOTED})*+>?)++', re.DOTALL)
-_BRACKETED = re.compile(rf'(?:[^"<>]|{_QUOTED})*+<((?:[^"<>]|{_QUOTED})*+)>\s*+', re.DOTALL)
+_LIST_ITEM = re.compile(rf'(?:[^",:;<]++|{_QUOTED}|<(?:[^">]|{_QUOTED})*>?)+', re.DOTALL)
+_BRACKETED = re.compile(rf'(?:[^"<>]|{_QUOTED})*<((?:[^"<>]|{_QUOTED})*)>\s*+', re.DOTALL)
 _SPACED_AT = re.compile(r"(?<!\s)\s*+@\s*+")
 _LIKE_AN_ADDRESS = re.compile(r"(?<![\w.+=-])[\w.+=-]++@[\w.-]++")
 
 
 def canonical_domain(text: str) -> str:
     written = text.strip().removesuffix(".")
-    if not written.isascii() and len(written.encode(errors="replace")) <= MAX_ADDRESS:
+    if not written.isascii() and len(written.encode(errors="replace")) <= MAX_INTERNATIONAL:
         written = ".".join(map(_ascii_label, written.split(".")))
     domain = written.lower()
     return (
@@ -85,6 +85,6 @@ def _ascii_label(label: str) -> str:
     if label.isascii():
         return label
     label = unicodedata.normalize("NFC", label.lower())
-    if label.isascii() or len(label) > MAX_LABEL or not label.isprintable():
+    if label.isascii() or not label.isprintable():
         return ""
     return "xn--" + label.encode("punycode").decode()

@@ -14,19 +14,20 @@ from milter.message.comments import without_comments
 from milter.message.mime import Fields
 from milter.message.received import public_hop
 
-MAX_HEADERS = 20  # with the site's id
-MAX_RESULTS = 20  # of one method
-MAX_PARSED = 16 * 1024  # bytes of one header. A longer one can still fail a message, but not pass it
+MAX_RESULTS = 10  # of one method
+MAX_PARSED = 16 * 1024  # characters in all. A header past them can still fail a message, but not pass it
+_HEADER_COST = 1000  # so that many short headers use that up too
 
 _NAME = b"authentication-results"
 # Subject is not among them: our subject tag adds one at the top of a message that has none.
 _AUTHORS_HEADERS = frozenset(b"from sender reply-to to cc date message-id mime-version content-type".split())
 _WRITTEN_BY_VERIFIERS = (_NAME, b"received-spf", b"dkim-filter", b"dmarc-filter", b"arc-", b"x-")
-_ID = re.compile(r'\s*+"?([^\s";/]*+)')  # OpenDKIM can add "/" and the queue id
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_STATEMENT = re.compile(rf'(?:[^";]++|{_QUOTED})++', re.DOTALL)
+# Comments may come before the id, and OpenDKIM can add "/" and the queue id after it.
+_ID = re.compile(r'(?:\s*+\((?:[^()]++|\([^()]*+\)){0,9}\)){0,9}\s*+"?([^\s";/(]*+)')
+_QUOTED = r'"[^"]*+"'
+_STATEMENT = re.compile(rf'(?:[^";]++|{_QUOTED})+', re.DOTALL)
 _RESULT = re.compile(r"\s*+(spf|dkim|dmarc)\s*+(?:/\s*+\d++\s*+|)=\s*+([a-z]{1,20})\b")
-_PROPERTY = re.compile(rf'([^\s="]++)(?:\s*+=\s*+((?:[^\s"]++|{_QUOTED})*+)|)|{_QUOTED}', re.DOTALL)
+_PROPERTY = re.compile(rf'([^\s="]++)(?:\s*+=\s*+((?:[^\s"]++|{_QUOTED})*)|)|{_QUOTED}', re.DOTALL)
 _DMARC_FAIL = re.compile(r"dmarc\s*+=\s*+fail")
 # The properties that name the domain which a method checked, the best first.
 _DOMAIN_PROPERTIES = {"spf": ("smtp.mailfrom",), "dkim": ("header.d", "header.i"), "dmarc": ("header.from",)}
@@ -42,18 +43,17 @@ def believed_results(fields: Fields, authserv_id: Collection[str]) -> list[Resul
     """For each method, the results in the topmost header that reports on it."""
     ids = {each.lower() for each in authserv_id}
     believed: list[Result] = []
-    headers_left = MAX_HEADERS
+    room = MAX_PARSED
     for header, in_place in _placed_headers(fields, ids):
         reported = {result.method for result in believed}
-        for result in _results(header):
-            if result.method in reported:
-                continue
+        room -= len(header) + _HEADER_COST
+        text = without_comments(header) if room >= 0 else None
+        for result in _unparsed_results(header) if text is None else _results(text, reported):
             # DMARC is worked out from DKIM's result, so its true header is never the lower of the two.
             trusted = in_place and not (result.method == "dmarc" and "dkim" in reported)
-            if trusted or result[:2] == ("dmarc", "fail"):  # nobody gains by forging a failure
+            failure = (result.method, result.outcome) == ("dmarc", "fail")  # nobody gains by forging one
+            if (trusted or failure) and result.method not in reported:
                 believed.append(result)
-        if not (headers_left := headers_left - 1):
-            break
     return believed
 
 
@@ -64,7 +64,7 @@ def _placed_headers(fields: Fields, ids: set[str]) -> Iterator[tuple[str, bool]]
         name = written.lower()
         if name == _NAME:
             header = value.decode(errors="replace").lower()
-            if _id_of(header) in ids:
+            if (found := _ID.match(header)) and found[1] in ids:
                 in_run = True
                 yield header, in_place
             elif in_run:
@@ -80,23 +80,20 @@ def _placed_headers(fields: Fields, ids: set[str]) -> Iterator[tuple[str, bool]]
             in_place = name not in _AUTHORS_HEADERS
 
 
-def _id_of(header: str) -> str:
-    if header.lstrip().startswith("("):
-        header = without_comments(header[:MAX_PARSED]) or ""
-    found = _ID.match(header)
-    return found[1].partition("(")[0] if found else ""
-
-
-def _results(header: str) -> list[Result]:
-    text = without_comments(header) if len(header) <= MAX_PARSED else None
-    if text is None:
-        return [Result("dmarc", "fail" if _DMARC_FAIL.search(header) else "permerror", None)]
-    results: dict[str, list[Result]] = {"spf": [], "dkim": [], "dmarc": []}
-    for statement in _STATEMENT.findall(text)[1:]:
-        if (found := _RESULT.match(statement)) and len(results[found[1]]) < MAX_RESULTS:
+def _results(header: str, reported: set[str]) -> Iterator[Result]:
+    """Those of a header without comments, but for the methods that have been reported on."""
+    room = dict.fromkeys(_DOMAIN_PROPERTIES.keys() - reported, MAX_RESULTS)
+    for statement in _STATEMENT.findall(header)[1:]:
+        if (found := _RESULT.match(statement)) and room.get(found[1]):
             method, outcome = found.groups()
-            results[method].append(Result(method, outcome, _domain(method, statement[found.end() :])))
-    return [result for of_method in results.values() for result in of_method]
+            room[method] -= 1
+            yield Result(method, outcome, _domain(method, statement[found.end() :]))
+
+
+def _unparsed_results(header: str) -> list[Result]:
+    """An error for each method, so that a lower header cannot speak in this one's place."""
+    dmarc = "fail" if _DMARC_FAIL.search(header) else "permerror"
+    return [Result("spf", "permerror", None), Result("dkim", "permerror", None), Result("dmarc", dmarc, None)]
 
 
 def _domain(method: str, properties: str) -> str | None:

@@ -1,25 +1,20 @@
-"""The text of a message's parts, sorted into what is shown and what is not. All of it is bounded."""
+"""The text of a message's parts, sorted into what is shown and what is not."""
 
 import re
-from itertools import starmap
-from typing import NamedTuple
 
 import msgspec
 
-from milter.message.decoding import clip, to_text, transfer_decode
-from milter.message.mime import Part
+from milter.message.charsets import is_wide, to_text
+from milter.message.contents import Text
+from milter.message.invitations import shown_lines, unfolded
+from milter.message.mime import charset, parameter
 
-# Bytes decoded in one message. Each kind has its own, so that filler in one cannot hide the other.
-# The identity is made of what they let through, so changing them needs a new database format.
-MAX_PLAIN = 32 * 1024
-MAX_HTML = 256 * 1024
-_HTML = b"text/html"
-_UTF_16 = re.compile(rb"utf-16[bl]e", re.IGNORECASE)  # these have no byte-order mark to be detected by
+# A body of fewer characters may only point to an attached page, which is then the real message.
+MAX_STUB = 1000
 
-
-class Contents(NamedTuple):
-    texts: list[tuple[Part, bytes]]
-    cut: bool
+_PAGES = ("html", "svg")
+# RFC 3676, section 4.2: the space that marks a flowed line goes, and so do the next line's quote marks.
+_FLOWED_BREAK = re.compile(r" \n(?<!^-- \n)>*+ ?", re.MULTILINE)
 
 
 class Body(msgspec.Struct):
@@ -29,50 +24,50 @@ class Body(msgspec.Struct):
     markup: list[str] = []
 
 
-def text_contents(raw: bytes | bytearray, parts: list[Part]) -> Contents:
-    """The text parts, transfer-decoded, with attached files last."""
-    left = [MAX_PLAIN, MAX_HTML]
-    contents, cut = [], False
-    for part in sorted(parts, key=lambda part: part.attached) if len(parts) > 1 else parts:
-        if part.type.startswith(b"text/"):
-            kind = part.type == _HTML
-            # The cap applies after decoding, since delivery may change the encoding and the line ends.
-            encoded = raw[part.start : min(part.end, part.start + left[kind] * 13 // 4 + 8)]
-            content = transfer_decode(encoded, part.encoding)
-            if len(content) > left[kind]:
-                cut = True
-                content = _whole_characters(content, left[kind])
-                left[kind] = 0
-            left[kind] = max(left[kind] - max(len(content), len(encoded) // 4), 0)
-            contents.append((part, content))
-    return Contents(contents, cut)
-
-
-def read_body(contents: Contents, notes: list[bytes]) -> Body:
+def read_body(texts: list[Text], notes: list[bytes]) -> Body:
     body = Body()
-    pages = [part for part, _ in contents.texts if part.type == _HTML]
+    pages = [text for text in texts if text.format in _PAGES]
+    has_html_version = any(page.part.alternative for page in pages) if pages else False
     passed_over = []  # of alternatives, a mail client shows the HTML
-    for part, content in contents.texts:
-        if part.encoding == b"base64":
+    for text in texts:
+        part = text.part
+        if part.encoding == b"base64" and part.type.startswith(b"text/"):
             notes.append(b"text:base64")
-        if part.type == _HTML:
-            text = _read_page(_text(part, content), len(pages), body, notes)
-        elif part.alternative and any(page.alternative for page in pages):
-            passed_over.append((part, content))
-            continue
+        if text.format == "plain":
+            if part.alternative and has_html_version:
+                passed_over.append(text)
+            else:
+                (body.hidden if part.attached and len(texts) > 1 else body.visible).append(_plain(text))
+        elif text.format == "calendar":
+            body.visible += shown_lines(_decoded(text))
         else:
-            text = _text(part, content).strip()
-        (body.hidden if part.attached and len(contents.texts) > 1 else body.visible).append(text)
+            is_file = part.attached or part.type != b"text/html"
+            beside_a_message = is_file and sum(map(len, body.visible)) >= MAX_STUB
+            shown = _read_page(_decoded(text), len(pages), body, notes)
+            (body.hidden if beside_a_message else body.visible).append(shown)
     if passed_over and not any(body.visible):
-        body.hidden += starmap(_text, passed_over)
+        body.hidden += map(_plain, passed_over)
     return body
 
 
-def _text(part: Part, content: bytes) -> str:
-    if part.encoding != b"base64":
-        return to_text(content)
-    wide = _UTF_16.search(part.declared)
-    return (content.decode(wide[0].decode(), "replace") if wide else to_text(content)).replace("\r\n", "\n")
+def _decoded(text: Text) -> str:
+    label, content = charset(text.part.declared), text.content + text.rest
+    if text.format == "calendar":
+        content = unfolded(content)
+    if text.part.encoding == b"base64":
+        return to_text(content, label).replace("\r\n", "\n")
+    # Nothing else carries the zero bytes of UTF-16 and UTF-32 through delivery, so such a label is false.
+    return to_text(content, b"" if is_wide(label) else label)
+
+
+def _plain(text: Text) -> str:
+    written, declared = _decoded(text), text.part.declared
+    if (
+        parameter(declared, b"delsp").lower() == b"yes"
+        and parameter(declared, b"format").lower() == b"flowed"
+    ):
+        written = _FLOWED_BREAK.sub("", written)
+    return written.strip()
 
 
 def _read_page(source: str, pages: int, body: Body, notes: list[bytes]) -> str:
@@ -88,9 +83,3 @@ def _read_page(source: str, pages: int, body: Body, notes: list[bytes]) -> str:
     if page.cut:
         notes.append(b"cut:html")
     return page.visible
-
-
-def _whole_characters(content: bytes, limit: int) -> bytes:
-    """Half a character at the end would make the detector rule out the right charset."""
-    line_end = content.rfind(b"\n", max(limit - 2000, 0), limit)
-    return content[:line_end] if line_end > 0 else clip(content, limit)

@@ -8,14 +8,14 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
-from milter.message.body import Contents
+from milter.message.contents import Contents
 from milter.message.mime import Structure, first_values, walk
 
 _STATUS_TYPES = (b"message/delivery-status", b"message/global-delivery-status")  # RFC 3464 and 6533
 _REPORT = re.compile(rb'report-type\s*+=\s*+"?(?:global-|)delivery-status', re.IGNORECASE)
 _DAEMON = re.compile(rb"mailer-daemon|<>|postmaster@")
 # Exim and qmail put the message in the notice's own text, after an empty line.
-_QUOTED_HEADERS = re.compile(rb"\n\r?\n(?=(?:[!-9;-~]{1,60}+:.*+\n(?:[ \t].*+\n)*+){3})")
+_QUOTED_HEADERS = re.compile(rb"\n\r?\n(?=(?:[!-9;-~]{1,60}+:.*+\n(?:[ \t].*+\n)*){3})")
 _MAX_QUOTED_BLOCKS = 5
 
 
@@ -55,10 +55,10 @@ def returned_message(raw: bytes | bytearray, structure: Structure, contents: Con
         if b"from" in enclosed.first:
             return Returned(raw, enclosed)
     blocks_left = _MAX_QUOTED_BLOCKS
-    for part, content in contents.texts:
-        if part.type not in (b"text/plain", b"text/rfc822-headers"):
+    for notice in contents.texts:
+        if notice.part.type not in (b"text/plain", b"text/rfc822-headers"):
             continue
-        text = b"\n\n" + content + b"\n"
+        text = b"\n\n" + notice.content + b"\n"
         for block in islice(_QUOTED_HEADERS.finditer(text), blocks_left):
             blocks_left -= 1
             quoted = text[block.end() :]

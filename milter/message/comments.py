@@ -2,11 +2,16 @@
 
 import re
 
-_SPECIAL = re.compile(r'\\.|["()]', re.DOTALL)
+_ESCAPED = re.compile(r"\\.", re.DOTALL)
+_SPECIAL = re.compile(r'["()]')
 
 
 def without_comments(header: str) -> str | None:
-    """The header with a space for each comment. None if its quotes or parentheses do not pair up."""
+    """The header with a space for each comment. None if its quotes or parentheses do not pair up.
+
+    Each escaped character becomes `\\_`, so that every quotation mark that is left opens or closes a string.
+    """
+    header = _ESCAPED.sub(r"\\_", header)
     kept = []
     start = depth = 0
     quoted = False

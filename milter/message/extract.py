@@ -11,9 +11,10 @@ import msgspec
 from msgspec.structs import replace
 
 from milter.message.authentication import Result, believed_results
-from milter.message.body import MAX_HTML, Contents, read_body, text_contents
+from milter.message.body import read_body
 from milter.message.bounces import is_bounce, returned_message
 from milter.message.compression import compress, decompress
+from milter.message.contents import MAX_HTML, Contents, format_of, text_contents
 from milter.message.decoding import clip
 from milter.message.disguises import legible
 from milter.message.headers import kept_headers, readable
@@ -98,7 +99,7 @@ def read(raw: bytes | bytearray, subject_tag: str = "", authserv_id: Collection[
 
 def bytes_needed(part: Part) -> int:
     """How much of a part's start the identity and the extract depend on. The rest need not be downloaded."""
-    return 4 * MAX_HTML if part.type.startswith(b"text/") else ATTACHMENT_START
+    return 4 * MAX_HTML if format_of(part) else ATTACHMENT_START
 
 
 def _extract(
@@ -126,14 +127,14 @@ def _content(
     notes = [b"cut:text"] if contents.cut else []
     if structure.cut:
         notes.append(b"cut:structure")
-    subject, headers = kept_headers(structure.fields, results, subject_tag, notes)
-    body = read_body(contents, notes)
+    subject, headers = kept_headers(structure, results, subject_tag, notes)
+    body = read_body(contents.texts, notes)
     text = legible("\n".join(body.visible), MAX_TEXT, notes)
     hidden = legible("\n".join(body.hidden), MAX_HIDDEN, notes) if body.hidden else b""
     links = markup = b""
     if body.markup:
-        links = clip("\n".join(dict.fromkeys(body.links)).encode(), MAX_LINKS)
-        markup = clip("".join(body.markup).encode(), MAX_MARKUP)
+        links = clip("\n".join(dict.fromkeys(body.links)).encode(errors="replace"), MAX_LINKS)
+        markup = clip("".join(body.markup).encode(errors="replace"), MAX_MARKUP)
     notes += [b"part:" + kind for kind in structure.containers]
     names = 0
     for part in structure.parts:

@@ -9,9 +9,10 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from milter.message.authentication import Result
-from milter.message.decoding import clip, header_text, needs_decoding
+from milter.message.charsets import header_text, needs_decoding
+from milter.message.decoding import clip
 from milter.message.disguises import legible
-from milter.message.mime import Fields
+from milter.message.mime import Structure, charset
 from milter.message.received import public_hop
 
 MAX_HEADERS = 6000  # bytes kept
@@ -44,14 +45,14 @@ _SIGNER = re.compile(rb"d=(?<![^;\s]d=)[\w.-]+")  # a search is quick only if it
 
 
 def kept_headers(
-    fields: Fields, results: list[Result], subject_tag: str, notes: list[bytes]
+    structure: Structure, results: list[Result], subject_tag: str, notes: list[bytes]
 ) -> tuple[bytes, bytes]:
     """The subject, and the other headers as lines of `name: value`, in UTF-8."""
     lines, subjects = [], []
     if results:
         outcomes = sorted({f"{result.method}={result.outcome}" for result in results})
         lines.append(b"authentication-results: " + " ".join(outcomes).encode()[:MAX_VALUE])
-    for written, value in fields:
+    for written, value in structure.fields:
         name, reduce = _treatment(written)
         if name == b"subject: ":
             subjects.append(value)
@@ -62,10 +63,11 @@ def kept_headers(
         lines.sort(key=lambda line: not line.startswith(_FIRST))
         block = b"\n".join(lines[:MAX_LINES])[:MAX_HEADERS]
     block = _FOLD.sub(b" ", block)
+    label = charset(structure.parts[0].declared) if structure.parts else b""
     if needs_decoding(block):
-        block = b"\n".join([readable(line, MAX_VALUE, notes) for line in block.split(b"\n")])
+        block = b"\n".join([readable(line, MAX_VALUE, notes, label) for line in block.split(b"\n")])
     subject = _FOLD.sub(b" ", untagged(subjects[0], subject_tag)) if subjects else b""
-    return readable(subject, MAX_VALUE, notes), clip(block, MAX_HEADERS)
+    return readable(subject, MAX_VALUE, notes, label), clip(block, MAX_HEADERS)
 
 
 def untagged(subject: bytes, subject_tag: str) -> bytes:
@@ -75,11 +77,11 @@ def untagged(subject: bytes, subject_tag: str) -> bytes:
     return subject.strip()[: 4 * MAX_VALUE]  # room for it to be encoded
 
 
-def readable(value: bytes, limit: int, notes: list[bytes]) -> bytes:
+def readable(value: bytes, limit: int, notes: list[bytes], label: bytes = b"") -> bytes:
     """An unfolded header as one line of UTF-8."""
     if not needs_decoding(value):
         return value[:limit]
-    return b" ".join(legible(header_text(value), limit, notes).split())
+    return b" ".join(legible(header_text(value, label), limit, notes).split())
 
 
 @lru_cache(maxsize=1024)

@@ -1,149 +1,129 @@
-"""Which elements of an HTML document a person cannot see.
+"""Which text of an HTML document a person cannot see.
 
 This knows the usual ways of hiding text, not the whole of CSS. In doubt, and past a cap, text
 counts as visible.
 """
 
-import re
-from functools import lru_cache
-from itertools import chain, islice
-from typing import NamedTuple, cast
+from typing import cast
 
-from turbohtml import Document, Element, XPath
+from turbohtml import Document, Element, Node, Text, XPath
 
-# The HTML parts of a message share these.
-MAX_STYLESHEET = 20_000  # characters
-MAX_RULES = 20  # of those that may hide something
-MAX_VALUES = 500  # distinct values of one attribute
-MAX_ELEMENTS = 2000
-MAX_BACKGROUND_SEARCHES = 200
+from milter.message.styles import CLEAR, PLAIN, WHITE, Style, shade, style_of
+from milter.message.stylesheets import Rule, apply_rules, rules_of
 
-MAX_ANCESTORS = 30  # looked at in one search
-MAX_VALUE = 2000  # characters
+MAX_STYLES = 500  # distinct ones in a message
+MAX_DECLARATIONS = 2000  # characters for one element
+MAX_COLOUR = 40  # characters
 
-# These take declarations in lower case, without white space.
-_DECLARATION = re.compile(
-    r";(display|visibility|opacity|overflow|color|font-size|text-indent|(?:margin-)?(?:left|top)"
-    r"|(?:max-)?(?:height|width)|background)(?:-color|-image)?:([^;!]*+)"
-)
-_FAINT = re.compile(r"0|0?\.0\d*")
-_TINY = re.compile(r"0(?:\.[01]\d*)?[a-z%]*|(?:[0-2]|[01]?\.\d+)p[xt]")
-_OFF_SCREEN = re.compile(r"-(?:9\d\d|\d{4,})[a-z]*")
-_RGB = re.compile(r"rgba?\((\d{1,3}),(\d{1,3}),(\d{1,3})(,0\))?")
-_SIZES = ("height", "max-height", "width", "max-width")
-_OFFSETS = frozenset(("left", "top", "margin-left", "margin-top", "text-indent"))
-
-_COMMENT_OR_AT_RULE = re.compile(r"/\*(?s:.*?)(?:\*/|$)|<!--|@[^{};]*+(?:\{(?:[^{}]*+\{[^{}]*+\})*)?")
-_SIMPLE_SELECTOR = re.compile(r"[A-Za-z]*[.#][A-Za-z_][\w-]*", re.ASCII)
-_SETS_SIZE = "[style*=font i],[size]"
-_SETS_COLOUR = "[style*=color i],[style*=background i],[color],[bgcolor],[background]"
-_STYLES, _COLOURS, _BACKGROUNDS = (XPath(f"/descendant::*/@{a}") for a in ("style", "color", "bgcolor"))
-_WHITE, _CLEAR = "fff", "transparent"
+_SHEETS = XPath("/descendant::style/text()")
+_STYLES, _COLOURS, _BACKGROUNDS = (XPath(f"/descendant::*/@{name}") for name in ("style", "color", "bgcolor"))
+# A lone space may be hidden in the middle of a word. Other white space is only the source's layout.
+_WITH_TEXT = XPath("/descendant::*[text()[normalize-space()] or (not(*) and text())]")
+# What attributes and mail clients' own styles amount to. Any stylesheet overrides them.
+_COLOUR_ATTRIBUTES = {"color": "color", "text": "color", "bgcolor": "background"}
+_IMPLIED = {
+    "a[href],x-a[href]": ";color:blue",
+    "font[size],x-font[size]": ";font-size:medium",
+    "[background]": ";background-image:url()",
+    "[hidden]": ";display:none",
+}
+_CANVAS = Style(background=WHITE)
 
 
-class _Style(NamedTuple):
-    gone: bool  # with all that is inside it
-    tiny: bool  # this and the colour are inherited, so an inner element may undo them
-    colour: str
-    background: str
+def take_hidden(document: Document, *, tags: int, length: int, pages: int) -> str:
+    """Remove all that is not shown from the document, and return the text among it.
 
-
-_PLAIN = _Style(False, False, "", "")
-
-
-def take_hidden(document: Document, pages: int) -> str:
-    """Remove all that is not shown from the document, and return the text among it."""
-    sheet = "".join(cast(list[str], document.xpath("/descendant::style/text()")))
+    `tags` and `length` are those of its source, and `pages` the number of documents that share the caps.
+    """
+    sheet = "".join(cast(list[str], _SHEETS(document)))
     document.remove("style,script,title,template")
-    if sheet:
-        _inline(document, sheet[: MAX_STYLESHEET // pages], pages)
-    canvas = "" if "background" in sheet else _WHITE  # a stylesheet's background may be behind any text
-
-    # A newsletter repeats a few values many times, and most mail has no suspect among them.
-    styles = {value: _style(value) for value in _values(document, _STYLES, pages)}
-    backgrounds = {canvas, _CLEAR, *map(_shade, _values(document, _BACKGROUNDS, pages))}
-    backgrounds = backgrounds.union([style.background for style in styles.values()]) - {""}
-    suspects = {v: s for v, s in styles.items() if s.gone or s.tiny or s.colour in backgrounds}
-    colours = {v: shade for v in _values(document, _COLOURS, pages) if (shade := _shade(v)) in backgrounds}
-    selector = "[hidden]" + ",[style]" * bool(suspects) + ",[color]" * bool(colours)
-
-    hidden, searches = [], MAX_BACKGROUND_SEARCHES // pages
-    # Inner elements first, so that nothing is searched or taken twice.
-    for element in reversed(document.select(selector)[: MAX_ELEMENTS // pages]):
-        style = suspects.get(element.attr("style") or "", _PLAIN)
-        colour = style.colour or colours.get(element.attr("color") or "")
-        blends_in = colour == _CLEAR
-        if colour in backgrounds and searches and not blends_in:
-            searches -= 1
-            blends_in = colour == _behind(element, styles, canvas)
-        if (
-            style.gone
-            or element.attr("hidden") is not None
-            or (style.tiny and not element.select_one(_SETS_SIZE))
-            or (blends_in and not element.select_one(_SETS_COLOUR))
-        ):
-            hidden.append(element.extract().text)
-    return " ".join(reversed(hidden))
+    rules = rules_of(sheet, pages) if sheet else ()
+    if not _may_hide(document, rules, pages):
+        return ""
+    declared = _declared_by_attributes(document)
+    complete = not rules or apply_rules(rules, document, declared, tags=tags, length=length, pages=pages)
+    cascade = _Cascade(declared, MAX_STYLES // pages)
+    illegible = [
+        element
+        for element in cast(list[Element], _WITH_TEXT(document))
+        if _is_illegible(cascade.inherited(element))
+    ]
+    hidden: list[Node] = [*cascade.gone]
+    if complete and cascade.complete:  # else a rule that was not followed may make the text legible again
+        hidden += [child for element in illegible for child in element if isinstance(child, Text)]
+    return " ".join([node.extract().text for node in hidden])
 
 
-def _values(document: Document, path: XPath, pages: int) -> list[str]:
-    distinct = islice(dict.fromkeys(cast(list[str], path(document))), MAX_VALUES // pages)
-    return [value for value in distinct if len(value) <= MAX_VALUE]
+class _Cascade:
+    """The style of each element that is asked for, with what it inherits."""
+
+    def __init__(self, declared: dict[Element, str], max_styles: int) -> None:
+        self._declared, self._max_styles = declared, max_styles
+        self._own: dict[str, Style] = {"": PLAIN}
+        self._inherited: dict[Node | None, Style] = {}
+        self.gone: list[Element] = []  # the outermost ones
+        self.complete = True
+
+    def inherited(self, node: Node | None) -> Style:
+        unresolved = []
+        while (style := self._inherited.get(node)) is None and isinstance(node, Element):
+            unresolved.append(node)
+            node = node.parent
+        style = style or _CANVAS
+        for element in reversed(unresolved):
+            if not style.gone and (own := self._own_style(element)) is not PLAIN:
+                style = Style(
+                    own.gone,
+                    style.invisible if own.invisible is None else own.invisible,
+                    style.tiny if own.tiny is None else own.tiny,
+                    own.colour or style.colour,
+                    own.background or style.background,
+                )
+                if own.gone:
+                    self.gone.append(element)
+            self._inherited[element] = style
+        return style
+
+    def _own_style(self, element: Element) -> Style:
+        declarations = element.attr("style") or ""
+        if element in self._declared:
+            declarations = f"{self._declared[element]};{declarations}"
+        if (style := self._own.get(declarations)) is None:
+            if len(self._own) > self._max_styles:
+                self.complete = False
+                return PLAIN
+            style = self._own[declarations] = style_of(declarations[-MAX_DECLARATIONS:])
+        return style
 
 
-def _behind(element: Element, styles: dict[str, _Style], canvas: str) -> str:
-    """The colour behind an element, or nothing if that is not known."""
-    for outer in chain([element], islice(element.ancestors, MAX_ANCESTORS)):
-        if not isinstance(outer, Element):
-            return canvas
-        attribute = outer.attr
-        colour = styles.get(attribute("style") or "", _PLAIN).background or attribute("bgcolor")
-        if colour or attribute("background"):
-            return _shade((colour or "")[:MAX_VALUE])
-    return ""
+def _is_illegible(style: Style) -> bool:
+    return not style.gone and (style.invisible or style.tiny or style.colour in (CLEAR, style.background))
 
 
-def _inline(document: Document, sheet: str, pages: int) -> None:
-    """Copy the rules that hide one class or id, on any screen, into the style attributes."""
-    rules = []
-    for rule in _COMMENT_OR_AT_RULE.sub("", sheet).split("}")[: MAX_VALUES // pages]:
-        selectors, _, declarations = rule.partition("{")
-        style = _style(declarations[:MAX_VALUE]) if "." in selectors or "#" in selectors else _PLAIN
-        if style.gone or style.tiny or (style.colour in (_WHITE, _CLEAR) and not style.background):
-            simple = (_SIMPLE_SELECTOR.fullmatch(selector.strip()) for selector in selectors.split(","))
-            rules += [(selector[0], declarations[:200]) for selector in simple if selector]
-    matches = (
-        (element, declarations)
-        for selector, declarations in rules[: MAX_RULES // pages]
-        for element in document.select(selector)
-    )
-    for element, declarations in islice(matches, MAX_VALUES // pages):
-        element.attrs["style"] = f"{declarations};{(element.attr('style') or '')[:200]}"
+def _may_hide(document: Document, rules: tuple[Rule, ...], pages: int) -> bool:
+    """A quick test that most mail fails, and so is spared the cascade."""
+    declarations = _distinct(document, _STYLES, pages) + [rule.declarations for rule in rules]
+    styles = {style_of(each[-MAX_DECLARATIONS:]) for each in declarations}
+    if any(style.gone or style.invisible or style.tiny for style in styles):
+        return True
+    colours = {style.colour for style in styles if style.colour}
+    colours.update(shade(each[:MAX_COLOUR]) for each in _distinct(document, _COLOURS, pages))
+    backgrounds = {WHITE, CLEAR, *(style.background for style in styles)}
+    backgrounds.update(shade(each[:MAX_COLOUR]) for each in _distinct(document, _BACKGROUNDS, pages))
+    return not colours.isdisjoint(backgrounds) or document.select_one("[hidden]") is not None
 
 
-@lru_cache(maxsize=1024)
-def _style(declarations: str) -> _Style:
-    found = dict(_DECLARATION.findall("".join(f";{declarations}".lower().split())))
-    if not found:
-        return _PLAIN
-    value = found.get
-    gone = (
-        value("display") == "none"
-        or value("visibility") in ("hidden", "collapse")
-        or ("opacity" in found and _FAINT.fullmatch(found["opacity"]))
-        or (value("overflow") == "hidden" and any(_TINY.fullmatch(value(size, "")) for size in _SIZES))
-        or any(_OFF_SCREEN.fullmatch(found[offset]) for offset in _OFFSETS.intersection(found))
-    )
-    tiny = "font-size" in found and _TINY.fullmatch(found["font-size"])
-    return _Style(bool(gone), bool(tiny), _shade(value("color", "")), _shade(value("background", "")))
+def _distinct(document: Document, attribute: XPath, pages: int) -> list[str]:
+    return list(dict.fromkeys(cast(list[str], attribute(document))))[: MAX_STYLES // pages]
 
 
-@lru_cache(maxsize=1024)
-def _shade(colour: str) -> str:
-    """One hexadecimal digit a channel, so that colours too close to tell apart are equal."""
-    colour = colour.lower().strip("# ")
-    if len(colour) == 6 and not colour.strip("0123456789abcdef"):
-        return colour[::2]
-    if colour.startswith("rgb") and (rgb := _RGB.match(colour)):
-        return _CLEAR if rgb[4] else "".join([f"{int(channel) // 16:x}" for channel in rgb.groups()[:3]])
-    return _WHITE if colour == "white" else "000" if colour == "black" else colour
+def _declared_by_attributes(document: Document) -> dict[Element, str]:
+    declared: dict[Element, str] = {}
+    for selector, declaration in _IMPLIED.items():
+        for element in document.select(selector):
+            declared[element] = declared.get(element, "") + declaration
+    for attribute, name in _COLOUR_ATTRIBUTES.items():
+        for element in document.select(f"[{attribute}]"):
+            colour = (element.attr(attribute) or "")[:MAX_COLOUR].partition(";")[0]
+            declared[element] = f"{declared.get(element, '')};{name}:{colour}"
+    return declared

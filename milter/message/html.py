@@ -9,26 +9,26 @@ from typing import NamedTuple, cast
 import turbohtml
 
 from milter.message.hiding import take_hidden
+from milter.message.stylesheets import FORMATTING
 
 MAX_TAGS = 6000
 MAX_LINKS = 40
 MAX_LINK = 200  # characters
 MARKUP_SOURCE = 1200  # characters whose start tags are kept
-# Of a long document, this many characters are read first, and the rest only if they show too little text.
-OPENING, ENOUGH_TEXT = 10_000, 1500
 # The standard's repair of misnested formatting elements takes more than linear time, and copies their
 # attributes. In a document above either size, they are parsed as ordinary elements.
 _MANY_TAGS = 1000
 _MANY_COPIES = 20_000_000  # tags times characters
 
-_FORMATTING = r"(?=(?:[abisu]|big|code|em|font|nobr|small|strike|strong|tt)\b)"
+_FORMATTING = rf"(?=(?:{FORMATTING})\b)"
 _FORMATTING_START = re.compile(f"<{_FORMATTING}", re.IGNORECASE)
 _FORMATTING_END = re.compile(f"</{_FORMATTING}", re.IGNORECASE)
 # Any element but these, and a comment, may stand in the middle of a word.
 _INLINE = (
     ":not(p,br,td,div,tr,table,li,th,center,h1,h2,h3,h4,h5,h6,hr,blockquote,option,dd,dt,pre,form,"
-    "caption,section,article,header,footer,body,html)"
+    "caption,section,article,header,footer,body,html,text)"
 )
+_LINKING = r"[href],[src],[action],[xlink\:href]"
 _COMMENTS = turbohtml.XPath("/descendant::comment()|/descendant::processing-instruction()")
 _START_TAG = re.compile(r"<[A-Za-z][^>]*+>")
 
@@ -43,25 +43,25 @@ class Page(NamedTuple):
 
 def render(source: str, pages: int = 1) -> Page:
     """`pages` is the number of HTML parts in the message, which share the caps."""
-    if len(source) > 2 * OPENING:
-        opening = _render(source[:OPENING], pages)
-        if len(opening.visible) >= ENOUGH_TEXT:
-            return opening
-    return _render(source, pages)
-
-
-def _render(source: str, pages: int) -> Page:
     markup = "".join(dict.fromkeys(_START_TAG.findall(source, 0, source.rfind(">", 0, MARKUP_SOURCE) + 1)))
     tags, allowed = source.count("<"), MAX_TAGS // pages
-    if tags > allowed:
-        source = "<".join(source.split("<", allowed + 1)[:-1])
-    if tags * pages > _MANY_TAGS or tags * len(source) * pages > _MANY_COPIES:
+    if cut := tags > allowed:
+        source, tags = "<".join(source.split("<", allowed + 1)[:-1]), allowed
+    document = _parse(source, tags * pages)
+    links = [_target(element)[:MAX_LINK] for element in document.select(_LINKING)[:MAX_LINKS]]
+    hidden = take_hidden(document, tags=tags, length=len(source), pages=pages)
+    return Page(" ".join(_text(document).split()), " ".join(hidden.split()), links, markup, cut)
+
+
+def _parse(source: str, tags: int) -> turbohtml.Document:
+    if tags > _MANY_TAGS or tags * len(source) > _MANY_COPIES:
         source = _FORMATTING_END.sub("</x-", _FORMATTING_START.sub("<x-", source))
-    document = turbohtml.parse(source, positions=False, allow_declarative_shadow_roots=False)
-    linking = document.select("[href],[src],[action]")[:MAX_LINKS]
-    links = [(e.attr("href") or e.attr("src") or e.attr("action") or "")[:MAX_LINK] for e in linking]
-    hidden = take_hidden(document, pages)
-    return Page(" ".join(_text(document).split()), " ".join(hidden.split()), links, markup, tags > allowed)
+    return turbohtml.parse(source, positions=False, allow_declarative_shadow_roots=False)
+
+
+def _target(element: turbohtml.Element) -> str:
+    attribute = element.attr
+    return attribute("href") or attribute("src") or attribute("action") or attribute("xlink:href") or ""
 
 
 def _text(document: turbohtml.Document) -> str:

@@ -5,7 +5,7 @@ It is stored in the ledger, so any change to what goes into it needs a new datab
 
 from hashlib import sha256
 
-from milter.message.body import Contents
+from milter.message.contents import Contents
 from milter.message.decoding import transfer_decode
 from milter.message.headers import senders_id, untagged
 from milter.message.mime import Structure
@@ -27,7 +27,7 @@ def identity(raw: bytes | bytearray, structure: Structure, contents: Contents, s
         first.get(b"to", b""),
         senders_id(first.get(b"message-id", b"")),
         untagged(first.get(b"subject", b""), subject_tag),
-        *[content for _, content in contents.texts],
+        *[text.content for text in contents.texts if text.part.type.startswith(b"text/")],
     ]
     pieces = [piece.translate(None, _BLANK)[:TEXT_BYTES] for piece in pieces]
     for part in structure.parts:

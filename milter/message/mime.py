@@ -4,6 +4,7 @@ It never raises. When it reaches a cap it keeps what it has and says so in `Stru
 """
 
 import re
+from functools import lru_cache
 from itertools import islice
 from urllib.parse import unquote_to_bytes
 
@@ -113,15 +114,17 @@ class _Walk:
                 containers.append(kind)
                 if len(self.open) == MAX_DEPTH:
                     self.cut = True
-                elif boundary := _parameter(declared, b"boundary"):
+                elif boundary := parameter(declared, b"boundary"):
                     self.open[boundary] = kind
             alternative = b"multipart/alternative" in self.open.values()
             end, following = self._next_part(at)
             if not multipart:
                 disposition = mime.get(b"content-disposition")
-                name = _parameter(disposition, b"filename") or _parameter(declared, b"name")
+                name = parameter(disposition, b"filename") or parameter(declared, b"name")
                 attached = _token(disposition) == b"attachment"
-                parts.append(Part(kind, encoding, declared, name, attached, alternative, at, end))
+                parts.append(
+                    Part(kind, encoding, declared[:_MAX_VALUE], name, attached, alternative, at, end)
+                )
             elif not (following or parts):  # it promised parts and has none: show what there is
                 parts.append(Part(b"text/plain", encoding, b"", b"", False, False, at, end))
             if not following:
@@ -212,13 +215,18 @@ def _token(value: bytes | None) -> bytes:
     return match[1].lower() if match else b""
 
 
-def _parameter(value: bytes | None, name: bytes) -> bytes:
+@lru_cache(maxsize=256)
+def charset(content_type: bytes) -> bytes:
+    return _token(parameter(content_type, b"charset").lstrip(b"'"))
+
+
+def parameter(value: bytes | None, name: bytes) -> bytes:
     """A parameter's value, with RFC 2231's sections joined and its percent signs decoded."""
     if not value or value.lower().find(name) < 0:
         return b""
     sections = b""
-    for parameter in islice(_PARAMETER.finditer(value, 0, _MAX_VALUE), _MAX_PARAMETERS):
-        key, star, quoted, bare = parameter.groups(b"")
+    for found in islice(_PARAMETER.finditer(value, 0, _MAX_VALUE), _MAX_PARAMETERS):
+        key, star, quoted, bare = found.groups(b"")
         if key.lower() == name:
             text = (quoted or bare).replace(b"\n", b"").rstrip()
             if not star:

@@ -104,13 +104,14 @@ def _from_headers(structure: Structure) -> list[bytes]:
 def _author(headers: list[bytes]) -> tuple[str, tuple[str, ...]]:
     """The one From address, if there is just one, and all that are claimed."""
     found: list[str] = []
+    limit = MAX_CLAIMED if len(headers) == 1 else 2
     for header in _both_ends(headers):
-        parsed = addresses(header, MAX_CLAIMED) if len(header) <= MAX_PARSED else [""]
+        parsed = addresses(header, limit) if len(header) <= MAX_PARSED else [""]
         if len(headers) == len(parsed) == 1 and parsed[0]:
             return parsed[0], (parsed[0],)
         found += parsed
         if not all(parsed):
-            found += likely_addresses(header[:MAX_PARSED] + b" " + header[-MAX_PARSED:], MAX_CLAIMED)
+            found += likely_addresses(header[:MAX_PARSED] + b" " + header[-MAX_PARSED:], limit)
     return "", tuple(_both_ends(list(dict.fromkeys(filter(None, found)))))
 
 

@@ -22,6 +22,34 @@ FRAGMENTS = [
     *(b"<font color=white>", b'<p style="font-size:0">', b"<style>.a{display:none}</style><p class=a>"),
     *(b"\nContent-Type: " + kind for kind in (b"text/html", b"message/rfc822", b"multipart/x; boundary=b")),
     *(b"\nContent-Transfer-Encoding: " + name + b"\n" for name in (b"base64", b"quoted-printable")),
+    *(
+        b"\nFrom: ",
+        b"\nReply-To: ",
+        b"\nAuthentication-Results: mx;",
+        b"(",
+        b")",
+        b"a@\xc3\xa9",
+        b" dkim=pass",
+    ),
+    *(
+        b"\nX-Failed-Recipients: a\n",
+        b"; format=flowed; delsp=yes",
+        b"; charset=utf-7",
+        b"+2AA-",
+        b"; name=a.svg",
+    ),
+    *(
+        b"\nSUMMARY;",
+        b"\nBEGIN:VALARM",
+        b"\\",
+        b'\\"',
+        b"QQ==",
+        b"a b{top:0}",
+        b":not(",
+        b"[",
+        b"@media all{",
+        b"/*",
+    ),
     *(b"; charset=utf-16le", b"; name*=", b"\nReceived: from a (", b"\nSubject: ", b"\nX-Spam-Verdict: "),
 ]
 
@@ -30,6 +58,11 @@ def mutants(count):
     rng = random.Random(0)
     rich = page('<style>.a{color:#fff}</style><table bgcolor=red><td><a href=x class=a style="top:1">é</a>')
     seeds = [*demo_mail("unseen-spam"), b"", rich, rich, multipart(rich, part("é", "a/b; name=c", "base64"))]
+    seeds += [
+        part('BEGIN:VEVENT\nSUMMARY;A="b":c\n d\n', "text/calendar"),
+        part("<svg><a xlink:href=+2AA-><text>+2AA-", "image/svg+xml; charset=utf-7", "base64"),
+        multipart(part("Failed"), part(seeds[0], "message/rfc822"), headers="From: mailer-daemon@a\n"),
+    ]
     for _ in range(count):
         raw = bytearray(rng.choice(seeds))
         for _ in range(rng.randint(1, 12)):
@@ -40,12 +73,12 @@ def mutants(count):
 
 
 def check(raw):
-    kept = read(raw).extract
+    kept = read(raw, authserv_id=["mx"]).extract
     *fields, origin, _ = msgspec.structs.astuple(kept)
     assert sum(map(len, fields)) <= MAX_EXTRACT
     assert len(msgspec.msgpack.encode(origin)) <= MAX_ORIGIN
     assert all(field == field.decode().encode() for field in fields)
-    assert Extract.unpack(kept.pack()) == kept == extract(bytearray(raw))
+    assert Extract.unpack(kept.pack()) == kept == extract(bytearray(raw), authserv_id=["mx"])
     assert tag(tag(raw, OURS), OURS).count(b"X-Spam-Flag: YES") == 1
 
 
@@ -65,6 +98,6 @@ if __name__ == "__main__":
     for raw in mutants(int(sys.argv[1])):
         check(raw)
         started = time.process_time()
-        extract(raw)
+        extract(raw, authserv_id=["mx"])
         slowest = max(slowest, time.process_time() - started)
     print(f"no failure; the slowest took {slowest * 1000:.0f} ms")

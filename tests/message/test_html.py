@@ -22,8 +22,10 @@ from tests.message.samples import multipart, page, part
             "x" * 1500 + " Viagra",
         ),
         (f"<!-- {'x' * 200_000} -->late", "late"),
+        (f"{'early ' * 300}<!-- {'x' * 30_000} -->late", "early " * 300 + "late"),
+        ("Vi<span style='font-size:0'> </span>ag<div hidden>x</div>ra", "Viagra"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_html_reads_as_it_is_shown(html, seen):
     assert extract(page(html)).text.decode() == seen
@@ -45,6 +47,18 @@ def test_html_reads_as_it_is_shown(html, seen):
         '<span style="color:transparent">{}</span>',
         "<table bgcolor=black><td><font color=#000000>{}</font></table>",
         '<style>/* a */ p {{margin:0}} .x, #y {{display:none}}</style><div class="w x">{}</div>',
+        '<p style="font: bold 0/0 a">{}</p>',
+        '<p style="display:/**/none!important;display:block">{}</p>',
+        '<div style="font-size:0"><p style="font-size:1.2em"><b>{}</b></div>',
+        "<style>u {{font-size:0}}</style><u>{}</u>",
+        "<style>u {{font-size:0}}</style>" + "<i></i>" * 600 + "<u>{}</u>",
+        "<style>div > p + p {{opacity:0}}</style><div><p></p><p>{}</div>",
+        "<style>.a p:first-child {{visibility:hidden}}</style><div class=a><div><p>{}</div></div>",
+        "<style>[lang=x] {{display:none!important}}</style><p lang=x style='display:block'>{}</p>",
+        "<style>#a {{font-size:0}} p.b {{font-size:14px}}</style><p id=a class=b>{}</p>",
+        "<style>@media screen {{p {{display:none}}}}</style><p>{}</p>",
+        "<style>div {{color:#123}} p {{background:#123}}</style><div><p>{}</div>",
+        "<style>a:hover {{background:red}} .a {{color:#fff}}</style><p class=a>{}</p>",
     ],
 )
 def test_hidden_text_is_set_apart_and_does_not_use_up_the_visible_budget(html):
@@ -65,6 +79,16 @@ def test_hidden_text_is_set_apart_and_does_not_use_up_the_visible_budget(html):
         '<p style="background-color:#fff">shown',
         '<style>body {background:#000}</style><font color="white">shown</font>',
         '<style>@media (max-width:600px) {.a {margin:0} .wide {display:none}}</style><p class="wide">shown',
+        "<style>.a {font-size:14px}</style><div style='font-size:0'><p class=a>shown",
+        "<style>div p {font:12px/0 serif}</style><div style='font-size:0'><p>shown",
+        "<style>p {display:none} .a {display:block}</style><p class=a>shown",
+        "<style>p {display:none}</style><p style='display:block'>shown",
+        "<style>p:hover, p::before, p >, div p {display:none}</style><p>shown",
+        "<style>p {display:none} @media (min-width:480px) {p {display:block}}</style><p>shown",
+        "<style>:is(div) p {font-size:14px}</style><div style='font-size:0'><p>shown",
+        "<style>" + "p {top:0}" * 900 + "p {font-size:9px}</style><div style='font-size:0'><p>shown",
+        "<div style='visibility:hidden'>not<p style='visibility:visible'>shown",
+        "<div style='color:white'><a href=x>shown</a>",
     ],
 )
 def test_ordinary_styling_hides_nothing(html):

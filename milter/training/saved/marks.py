@@ -5,7 +5,7 @@ A reason to skip a message is worded to follow a count, as in "3 deleted in Thun
 
 import re
 
-from milter.message.decoding import header_text
+from milter.message.charsets import header_text
 from milter.store.labels import Label
 
 _MAX_HEAD = 16 * 1024  # bytes searched for marks
