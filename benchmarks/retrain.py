@@ -20,10 +20,14 @@ USER, HEAVY_USER = "alice@example.org", "bob@example.org"
 
 def fill(dovecot, user, mail):
     """Straight into the Maildir, marked read, named and dated as Dovecot would."""
-    dovecot.messages(user), dovecot.messages(user, "Junk")
+    inbox = dovecot.folder / "mail" / user / "Maildir"
+    parts = [top / part for top in (inbox, inbox / ".Junk") for part in ("", "cur", "new", "tmp")]
+    for folder in (inbox.parent, *parts):
+        folder.mkdir()
+        shutil.chown(folder, "nobody")
     for number, (label, raw) in enumerate(mail):
         raw = re.sub(rb"\r+\n", b"\n", raw)
-        folder = dovecot.folder / "mail" / user / "Maildir" / (".Junk" if label == "spam" else "")
+        folder = inbox / ".Junk" if label == "spam" else inbox
         served = len(raw) + raw.count(b"\n")
         file = folder / "cur" / f"{number}.bench,S={len(raw)},W={served}:2,S"
         file.write_bytes(raw)
