@@ -114,6 +114,8 @@ def _text(account: ImapAccount, source: Path | str, what: str) -> str:
         reason = error.strerror
     except UnicodeDecodeError:
         reason = "it is not UTF-8 text"
+    except ValueError as error:  # a NUL in the name or the command
+        reason = str(error)
     except subprocess.CalledProcessError as error:
         reason = f"it failed with exit status {error.returncode}"
     except subprocess.TimeoutExpired:

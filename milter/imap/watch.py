@@ -86,11 +86,11 @@ class Watch:
         self._train_at = math.inf
         self._lock = Lock()  # for `_train_at`, each server's `waiting`, and pauses
         self._stopping = Event()
-        self._reloads: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal handler
+        self._reloads: SimpleQueue[bool] = SimpleQueue()  # unlike an Event, safe in a signal handler
 
     def reload(self) -> None:
-        """Read the config and the lists of users now. A signal handler may call this."""
-        self._reloads.put(None)
+        """Read the config and the lists of users now, and start afresh. A signal handler may call this."""
+        self._reloads.put(True)
 
     def run(self, mailboxes: Sequence[Mailbox]) -> None:
         """Until `stop`, or until a signal raises an exception in this thread."""
@@ -130,27 +130,30 @@ class Watch:
     def _keep_current(self) -> None:
         last_problem = ""
         while True:
+            afresh = False
             with suppress(Empty):
-                self._reloads.get(timeout=RELOAD_SECONDS)
+                afresh = self._reloads.get(timeout=RELOAD_SECONDS)
             if self._stopping.is_set():
                 return
             try:
                 if (settings := self._load()) != self._retrainer.settings:
-                    self._retrainer = Retrainer(settings, self._warn, self._retrainer.sorts)
+                    self._retrainer, afresh = Retrainer(settings, self._warn, self._retrainer.sorts), True
                     self._train_within(0)
                 last_problem = ""
             except NbmilterError as error:
                 if str(error) != last_problem:
                     self._warn(f"{error}; keeping the last config")
                 last_problem = str(error)
-            self._follow(self._roster.read(self._retrainer.settings))
+            self._follow(self._roster.read(self._retrainer.settings), afresh)
 
-    def _follow(self, mailboxes: Sequence[Mailbox]) -> None:
-        """Start and stop followers, so that just these mailboxes have one."""
+    def _follow(self, mailboxes: Sequence[Mailbox], afresh: bool = False) -> None:
+        """Give just these mailboxes a follower. `afresh` ends every pause, and has them all scanned again."""
         before, held = set(self._watched), _to_hold(mailboxes)
         wanted = {mailbox: mailbox in held for mailbox in mailboxes}
+        if afresh:
+            self._accounts.clear()
         for mailbox, watched in list(self._watched.items()):
-            if wanted.get(mailbox) != watched.is_held:
+            if afresh or wanted.get(mailbox) != watched.is_held:
                 self._watched.pop(mailbox).follower.stopping.set()
         for name in sorted(set(map(str, before)) - set(map(str, wanted))):
             self._announce(f"{name} is no longer listed.")

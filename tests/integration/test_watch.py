@@ -191,6 +191,17 @@ def test_sighup_reads_the_config_at_once(person):
         stop(process)
 
 
+def test_new_settings_end_the_pause_after_a_refusal(provider, customer, monkeypatch):
+    mail = provider.put(SPAM, letter())
+    provider.override = lambda command: command.startswith(("AUTH", "LOGIN")) and "NO wrong"
+    monkeypatch.setattr(backoff, "REFUSED", (3600, 3600))
+    with watching(customer, monkeypatch) as said:
+        wait_until(lambda: times_said(said, "login refused"))
+        provider.override = lambda _: None
+        replace(customer.config, f"trial = true\n{provider.account()}")
+        wait_until(lambda: customer.label(mail.raw))
+
+
 def test_a_user_who_has_left_is_reported_once_and_the_others_are_followed(provider, customer, monkeypatch):
     monkeypatch.setattr(backoff, "REFUSED", (0.01, 0.01))
     customer.config.write_text(provider.account("trainer") + 'users = ["ann", "gone"]')
