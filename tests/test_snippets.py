@@ -8,9 +8,10 @@ NAMES = sorted(path.name for path in Path(snippets.__file__).parent.glob("[!_]*"
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_docs_show_the_snippet_verbatim(name):
+def test_the_docs_show_the_snippet_verbatim_or_link_to_it(name):
     pages = (Path(__file__).parents[1] / "docs").glob("*.md")
-    assert any(f"\n{snippets.snippet(name)}```" in page.read_text() for page in pages)
+    manual = "".join(page.read_text() for page in pages)
+    assert f"\n{snippets.snippet(name)}```" in manual or f"](../milter/snippets/{name})" in manual
 
 
 def test_a_change_is_not_changed_again():

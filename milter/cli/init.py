@@ -1,28 +1,36 @@
-"""`init`."""
+"""`init`: its options and questions."""
 
 import os
-import re
-import shlex
+import sys
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-import msgspec
 
-from milter.cli.setups import SETUPS, Setup
-from milter.config import SYSTEM_CONFIG, SYSTEM_CREDENTIALS, ImapAccount, Sources, user_config
+from milter.config import SYSTEM_CONFIG, Sources, user_config
 from milter.errors import NbmilterError, printable
+from milter.setup.setups import SETUPS
+
+if TYPE_CHECKING:
+    from milter.setup.draft import Draft
+    from milter.setup.steps import Step
 
 File = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
+SetupName = click.Choice(list(SETUPS), case_sensitive=False)
+say = partial(click.echo, err=True)
 
 
 @click.command(
-    epilog="\b\nExamples:\n  nbmilter init\n"
+    epilog="\b\nExamples:\n  nbmilter init\n  nbmilter init --master-login --apply\n"
     "  nbmilter init --setup postfix --host mail.example.org --user alice --password-file secret"
 )
-@click.option(
-    "--setup", type=click.Choice(list(SETUPS), case_sensitive=False), help="How mail gets to nbmilter."
-)
+@click.option("--setup", type=SetupName, help="How mail gets to nbmilter.")
+@click.option("--apply", is_flag=True, help="Apply the steps and check them. A config that is there is kept.")
+@click.option("--undo", is_flag=True, help="Take back what --apply did. The config and database stay.")
+@click.option("--trial", is_flag=True, help="Only add X-Nbmilter headers, beside the filter that you have.")
+@click.option("--master-login", is_flag=True, help="Learn from every user of this host's Dovecot.")
 @click.option("--host", default="", help="The IMAP server to learn from.")
 @click.option("--port", type=click.IntRange(1, 65535), help="Its port. Default: 993; 143 means STARTTLS.")
 @click.option("--ca-file", type=File, help="Its certificate, if that is a private one.")
@@ -35,120 +43,129 @@ File = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path
 @click.option("--ham", multiple=True, metavar="FOLDER", help="A folder of good mail. Repeatable.")
 @click.option("--force", is_flag=True, help="Replace a config that is there.")
 @click.pass_obj
-def init(sources: Sources, /, setup: str | None, force: bool, **given: Any) -> None:
-    """Write a config, and print the lines for the mail server.
+def init(
+    sources: Sources, /, setup: str | None, apply: bool, undo: bool, force: bool, **options: Any
+) -> None:
+    """Write a config, and set up the mail server.
 
-    With no options it asks for what it needs. It writes nothing unless the IMAP login works.
+    It reads this host's Postfix and Dovecot, and prints the steps that fit them. With --apply, or if you
+    agree when asked, it takes those steps itself. It changes nothing unless every check passes, and keeps
+    copies in /var/backups/nbmilter. With no options it asks for what it needs.
     """
-    import tomlkit
+    from milter.setup import applying
+    from milter.setup.draft import HISTORY_STORES
+    from milter.setup.plan import plan_for_config, plan_for_draft
+
+    given = {name: value for name, value in options.items() if value}
+    if undo:
+        if setup or apply or force or given:
+            raise click.UsageError("--undo takes no other option.")
+        say("Took back every step." if applying.undo(say) else "`init` has applied nothing.")
+        return
 
     file = sources.config or (SYSTEM_CONFIG if os.geteuid() == 0 else user_config())
-    if file.exists() and not force:
-        raise NbmilterError(f"{file} exists: edit it, or use --force to replace it")
-    asking = not (setup or given["host"])
-    chosen = SETUPS[_ask_setup() if asking else setup or "postfix"]
-    if not given["host"] and not chosen.listeners:
-        given["host"] = click.prompt("IMAP server", err=True)
-    elif asking:
-        given["host"] = click.prompt(
-            "IMAP server to learn from (empty for none)", "", show_default=False, err=True
+    asking = not (setup or apply or given.keys() & {"host", "master_login"})
+    if force or not file.exists():
+        draft = _draft(file, sources.database, setup, given, asking)
+        steps = plan_for_draft(draft)
+        say(HISTORY_STORES)
+    elif apply and not given:
+        draft, steps = None, plan_for_config(file, setup)
+    else:
+        raise NbmilterError(
+            f"{file} exists: edit it and run `nbmilter init --apply`, or use --force to replace it"
         )
 
-    config: dict[str, Any] = dict(chosen.listeners)
-    if sources.database:
-        config["database"] = Sources(Path(os.devnull), sources.database).load().database
-    if given["host"]:
-        account, password = _try_account(given, asking)
-        config["imap"] = [account | _keep_password(file, account, password, given["password_file"])]
-    text = "# Every key is explained in config.example.toml.\n\n" + tomlkit.dumps(config)
-    # The service must be able to read the system's config, which holds no secret unless a URL does.
-    _write(file, text, public=file == SYSTEM_CONFIG)
-    click.echo(f"Wrote {file}.", err=True)
-    _print_steps(chosen, file, bool(given["host"]))
+    obstacles = applying.obstacles(file, steps)
+    if apply and obstacles:
+        raise NbmilterError(f"nothing was changed: {'; '.join(obstacles)}")
+    if not apply:
+        _print(steps)
+        for obstacle in filter(None, dict.fromkeys(step.obstacle for step in steps if file == SYSTEM_CONFIG)):
+            say(printable(f"\nNote: {obstacle}."))
+        apply = asking and not obstacles and _agrees("\nTake these steps now?", default=False)
+    if apply:
+        applying.apply(draft.files() if draft else [], steps, say)
+        say("`nbmilter init --undo` takes these steps back. What is left:")
+        _print([step for step in steps if step.by_hand])
+    elif draft:
+        draft.write()
+        say(f"\nWrote {file}." + " `nbmilter init --apply` takes the steps for you." * (not obstacles))
+
+
+def _draft(
+    file: Path, database: str | None, setup: str | None, given: dict[str, Any], asking: bool
+) -> "Draft":
+    from milter.setup import authserv, master_login
+    from milter.setup.draft import Draft
+
+    draft = Draft(file, _ask_setup() if asking else setup or "postfix", database)
+    draft.trial, draft.password_file = given.pop("trial", False), given.pop("password_file", None)
+    on_server = bool(SETUPS[draft.setup].listeners)
+    may_be_master = on_server and file == SYSTEM_CONFIG and "user" not in given and not draft.password_file
+    wants_master = given.pop("master_login", False)
+    if wants_master and not may_be_master:
+        raise click.UsageError(
+            f"--master-login makes its own login and password, for a mail server's {SYSTEM_CONFIG}."
+        )
+    if asking and may_be_master and master_login.is_possible():
+        wants_master = _agrees(
+            "Learn from every user's folders, with a master login in Dovecot?", default=True
+        )
+
+    if wants_master:
+        draft.account, draft.password = master_login.new_account(given), master_login.password()
+    else:
+        if "host" not in given and not on_server:
+            given["host"] = click.prompt("IMAP server", err=True)
+        elif asking:
+            question = "IMAP server to learn from (empty for none)"
+            given["host"] = click.prompt(question, "", show_default=False, err=True)
+        if given.get("host"):
+            _add_account(draft, given, asking)
+    if asking and on_server and not draft.trial:
+        draft.trial = _agrees(
+            "Start with a trial, which adds X-Nbmilter headers and files nothing?", default=False
+        )
+    draft.authserv_id = authserv.find(draft)
+    if draft.authserv_id:
+        say(printable(f"Believing the Authentication-Results of {', '.join(draft.authserv_id)}."))
+    return draft
 
 
 def _ask_setup() -> str:
-    click.echo("How does mail get to nbmilter?", err=True)
+    say("How does mail get to nbmilter?")
     for name, setup in SETUPS.items():
-        click.echo(f"  {name:22}{setup.summary}", err=True)
-    choice = click.Choice(list(SETUPS), case_sensitive=False)
+        say(f"  {name:22}{setup.summary}")
     default = "postfix" if os.geteuid() == 0 else "mailbox"
-    return str(click.prompt("Set-up", default, type=choice, show_choices=False, err=True))
+    return str(click.prompt("Set-up", default, type=SetupName, show_choices=False, err=True))
 
 
-def _try_account(given: dict[str, Any], asking: bool) -> tuple[dict[str, Any], str]:
-    """Log in and settle the folders. Returns the account's table, and its password."""
-    from milter.imap.connection import read_password
+def _agrees(question: str, default: bool) -> bool:
+    """Only a person at a terminal can agree. Answers from a pipe are meant for the other questions."""
+    return sys.stdin.isatty() and click.confirm(question, default, err=True)
+
+
+def _add_account(draft: "Draft", table: dict[str, Any], asking: bool) -> None:
     from milter.imap.folders import survey
+    from milter.setup import accounts
 
-    given["user"] = given["user"] or click.prompt("IMAP login", err=True)
-    table = {key: value for key, value in given.items() if value and key != "password_file"}
-
-    def account() -> ImapAccount:
-        try:
-            return ImapAccount(**table, password_file=given["password_file"] or Path(os.devnull))
-        except ValueError as error:
-            raise NbmilterError(str(error)) from None
-
-    typed = not given["password_file"]
-    password = click.prompt("IMAP password", hide_input=True, err=True) if typed else read_password(account())
-    folders = survey(account(), password)
-    click.echo(printable(f"Logged in. Folders: {', '.join(folders.every)}"), err=True)
-    for label, proposed in (("spam", folders.spam), ("ham", folders.ham)):
+    def ask_folders(label: str, proposed: list[str]) -> list[str] | None:
         offer = printable(", ".join(proposed))
-        if not proposed and len(folders.every) == 1:
-            raise NbmilterError(f"this account has only {folders.every[0]}: create a folder named Junk first")
-        if asking and (answer := click.prompt(f"Folders of {label}", offer or None, err=True)) != offer:
-            table[label] = [name.strip() for name in answer.split(",")]
-        elif not proposed:
-            raise NbmilterError(f"found no folder of {label}: name one with --{label}")
-        elif not given["users"]:  # with a master login, each user's own are found by special use
-            table[label] = proposed
-    survey(account(), password)  # checks names that were typed
-    return msgspec.to_builtins(table, enc_hook=str), password
+        answer = click.prompt(f"Folders of {label}", offer or None, err=True) if asking else offer
+        return None if answer == offer else [name.strip() for name in answer.split(",")]
 
-
-def _keep_password(config: Path, account: dict[str, Any], password: str, file: Path | None) -> dict[str, str]:
-    """The key that tells where the password is. The service can read only its own credentials."""
-    name = re.sub(r"[^\w.@-]", "_", account["user"], flags=re.ASCII).lstrip(".")
-    if config == SYSTEM_CONFIG:
-        _write(SYSTEM_CREDENTIALS / name, password + "\n")
-        return {"password_credential": f"imap_{name}"}
-    if not file:
-        _write(file := config.absolute().with_name(f"{name}.secret"), password + "\n")
-    return {"password_file": str(file)}
-
-
-def _write(file: Path, text: str, public: bool = False) -> None:
-    if file.is_relative_to(SYSTEM_CONFIG.parent) and not SYSTEM_CONFIG.parent.exists():
-        SYSTEM_CONFIG.parent.mkdir()
-        SYSTEM_CONFIG.parent.chmod(0o755)  # whatever root's umask is
-    file.parent.mkdir(0o700, parents=True, exist_ok=True)
-    file.touch(0o600)
-    file.chmod(0o644 if public else 0o600)
-    file.write_text(text, encoding="utf-8")
-
-
-def _print_steps(setup: Setup, file: Path, has_imap: bool) -> None:
-    from milter.snippets import snippet
-
-    run = (
-        "nbmilter"
-        if file in (SYSTEM_CONFIG, user_config())
-        else f"nbmilter --config {shlex.quote(str(file))}"
-    )
-    learn = f"{run} retrain" if has_imap else f"{run} learn spam PATH\n{run} learn ham PATH"
-    steps = [("Learn from the mail that is sorted already", learn)]
-    if not setup.listeners:
-        steps.append(
-            ("Move new spam to Junk as it comes, and learn from your own moves", f"{run} sort --watch")
-        )
-    elif file == SYSTEM_CONFIG:
-        steps.append(("Start it", "systemctl enable --now nbmilter" + " nbmilter-watch" * has_imap))
+    table["user"] = table.get("user") or click.prompt("IMAP login", err=True)
+    if draft.password_file:
+        draft.password = accounts.password_in(draft.password_file, table)
     else:
-        steps.append(("Start it", f"{run} serve"))
-    steps += [(place, snippet(name)) for name, place in setup.snippets.items()]
-    steps.append(("Check it all", f"{run} doctor"))
-    for number, (what, lines) in enumerate(steps, 1):
-        click.secho(f"\n{number}. {what}:\n", bold=True)
-        click.echo(lines.rstrip())  # not indented: in master.cf, leading space continues a line
+        draft.password = click.prompt("IMAP password", hide_input=True, err=True)
+    found = survey(accounts.account_of(table), draft.password)
+    say(printable(f"Logged in. Folders: {', '.join(found.every)}"))
+    draft.account = accounts.settle_folders(table, draft.password, found, ask_folders)
+
+
+def _print(steps: Sequence["Step"]) -> None:
+    for number, step in enumerate((step for step in steps if step.lines()), 1):
+        click.secho(f"\n{number}. {step.title}:\n", bold=True)
+        click.echo(step.lines())

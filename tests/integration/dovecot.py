@@ -1,4 +1,4 @@
-"""A throw-away Dovecot on loopback: IMAP with TLS and STARTTLS, a master login, and LMTP with Sieve.
+"""A throw-away Dovecot 2.3 or 2.4 on loopback: IMAP with TLS and STARTTLS, a master login, LMTP and Sieve.
 
 Any name is a user, whose password is PASSWORD, so one server can give each test its own mailbox.
 With `users`, only those exist, and LMTP refuses the rest.
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from imapclient import IMAPClient
 
+from milter.setup import dovecot as setup
 from tests.programs import free_port, need, wait_until
 
 PASSWORD = "correct horse"
@@ -27,26 +28,10 @@ state_dir = {folder}/state
 log_path = {folder}/log
 protocols = imap lmtp
 listen = 127.0.0.1
-ssl_cert = <{folder}/cert.pem
-ssl_key = <{folder}/key.pem
-mail_location = maildir:~/Maildir
 mail_fsync = never
 recipient_delimiter = +
 auth_master_user_separator = *
 auth_failure_delay = 0
-passdb {{
-  driver = passwd-file
-  args = {folder}/masters
-  master = yes
-  result_success = continue
-}}
-passdb {{
-  {passdb}
-}}
-userdb {{
-  driver = static
-  args = uid=nobody gid=nogroup home={folder}/mail/%u
-}}
 service anvil {{
   # No growing delay after a wrong password.
   unix_listener anvil-auth-penalty {{
@@ -81,14 +66,48 @@ namespace inbox {{
     auto = subscribe
   }}
 }}
-protocol lmtp {{
-  mail_plugins = sieve
-}}
-plugin {{
-  sieve_before = {folder}/mail/spam.sieve
-}}
-{extra}
 """
+# What the two versions spell differently. The master login and Sieve come from the documented snippets.
+CONFIG_2_3 = """\
+ssl_cert = <{folder}/cert.pem
+ssl_key = <{folder}/key.pem
+mail_location = maildir:~/Maildir
+passdb {{
+  driver = passwd-file
+  args = username_format={login} {folder}/users
+}}
+userdb {{
+  driver = static
+  args = uid=nobody gid=nogroup home={folder}/mail/%u
+}}
+"""
+CONFIG_2_4 = """\
+dovecot_config_version = 2.4.0
+dovecot_storage_version = 2.4.0
+ssl_server_cert_file = {folder}/cert.pem
+ssl_server_key_file = {folder}/key.pem
+mail_driver = maildir
+mail_path = ~/Maildir
+passdb passwd-file {{
+  passwd_file_path = {folder}/users
+  auth_username_format = {login}
+}}
+userdb static {{
+  fields {{
+    uid = nobody
+    gid = nogroup
+    home = {folder}/mail/%{{user}}
+  }}
+}}
+"""
+# A master login then fails for a user who does not exist. With PAM, it would fail for everyone.
+USERS_MUST_EXIST = "master = yes\n  result_success = continue"
+
+
+def installed():
+    """Its `snippet` gives lines for the version that is installed."""
+    need("dovecot", package="dovecot-imapd dovecot-lmtpd dovecot-sieve")
+    return setup.Dovecot(setup.installed_version())
 
 
 class Dovecot:
@@ -107,14 +126,18 @@ class Dovecot:
         (folder / "mail/spam.sieve").write_text(sieve)
         os.utime(folder / "mail/spam.sieve", (0, 0))
         (folder / "masters").write_text(f"{MASTER}:{{PLAIN}}{MASTER_PASSWORD}\n")
-        (folder / "users").write_text("".join(f"{user}:{{PLAIN}}{PASSWORD}\n" for user in users))
-        (folder / "anyone").write_text(f"anyone:{{PLAIN}}{PASSWORD}\n")
+        (folder / "users").write_text(
+            "".join(f"{user}:{{PLAIN}}{PASSWORD}\n" for user in users or ["anyone"])
+        )
         self.password_file.write_text(f"{PASSWORD}\n")
-        passdb = f"{folder}/users" if users else f"username_format=anyone {folder}/anyone"
+        syntax = installed()
+        own_name = "%{user}" if syntax.has_new_syntax else "%u"
+        template = (CONFIG_2_4 if syntax.has_new_syntax else CONFIG_2_3) + CONFIG
         self.config.write_text(
-            CONFIG.format(
-                passdb=f"driver = passwd-file\n  args = {passdb}", junk=junk, extra=extra, **vars(self)
-            )
+            template.format(login=own_name if users else "anyone", junk=junk, **vars(self))
+            + syntax.snippet("master", {"/etc/dovecot": folder, "master = yes": USERS_MUST_EXIST})
+            + syntax.snippet("sieve", {"/etc/dovecot": folder / "mail"})
+            + f"{extra}\n"
         )
         certificate = (
             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=localhost"

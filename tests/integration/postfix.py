@@ -86,7 +86,7 @@ class Postfix:
         }
 
     def __enter__(self):
-        etc = self.folder / "etc"
+        etc = self.etc = self.folder / "etc"
         etc.mkdir(parents=True)
         self.folder.parent.chmod(0o755)
         (self.folder / "queue").mkdir()

@@ -4,7 +4,7 @@ import pytest
 
 from milter.snippets import snippet
 from tests.integration.daemon import Daemon
-from tests.integration.dovecot import Dovecot
+from tests.integration.dovecot import Dovecot, installed
 from tests.integration.postfix import Postfix
 from tests.mail import demo_mail
 from tests.programs import free_port, wait_until
@@ -16,11 +16,9 @@ ALICE, BOB = "alice@example.test", "bob@example.test"
 @pytest.fixture
 def site(scratch, trained_db):
     port, relay_port = free_port(), free_port()
-    (sieve := scratch / "spam.sieve").write_text(snippet("spam.sieve"))
-    extra = snippet("dovecot-lmtp.conf", {"2424": relay_port})
-    extra += snippet("dovecot-sieve.conf", {"/etc/dovecot/spam.sieve": sieve})
+    extra = installed().snippet("lmtp", {"2424": relay_port})
     with (
-        Dovecot(sieve="", extra=extra, users=[ALICE, BOB]) as dovecot,
+        Dovecot(sieve=snippet("spam.sieve"), extra=extra, users=[ALICE, BOB]) as dovecot,
         Daemon(scratch, snippet("lmtp.toml", {"10024": port, "2424": relay_port}), trained_db) as daemon,
         Postfix(scratch, None, port) as postfix,
     ):

@@ -2,17 +2,20 @@
 
 import os
 import pwd
+import shutil
+import sys
 
 import pytest
 
 from milter import config
-from milter.cli import doctor, init
-from milter.cli.setups import SETUPS
 from milter.config import Sources
+from milter.setup.checks import installation
+from milter.setup.setups import SETUPS
 from milter.snippets import snippet
 from tests.integration.daemon import Daemon
-from tests.integration.dovecot import Dovecot
-from tests.programs import free_port
+from tests.integration.dovecot import PASSWORD, Dovecot
+from tests.integration.postfix import Postfix
+from tests.programs import free_port, wait_until
 
 USER = "alice@example.org"
 
@@ -21,6 +24,20 @@ USER = "alice@example.org"
 def dovecot():
     with Dovecot(junk="Courrier indésirable") as server:
         yield server
+
+
+@pytest.fixture(autouse=True)
+def point_at(monkeypatch):
+    """This machine's own servers are hidden. Call this to show throw-away ones in their place."""
+    hidden, which = {"postconf", "doveconf", "exim", "exim4", "systemctl"}, shutil.which
+    monkeypatch.setattr(shutil, "which", lambda name, **more: None if name in hidden else which(name, **more))
+
+    def show(postfix, dovecot):
+        hidden.difference_update({"postconf", "doveconf"})
+        monkeypatch.setenv("MAIL_CONFIG", str(postfix.etc))
+        monkeypatch.setenv("CONFIG_FILE", str(dovecot.config))
+
+    return show
 
 
 @pytest.fixture
@@ -39,6 +56,7 @@ def test_init_prints_lines_that_match_the_config_it_writes(nbmilter, file, name)
     assert str(listener.listen.port) in printed
     assert str(getattr(listener, "relay", listener.listen).port) in printed
     assert snippet("spam.sieve") in printed
+    assert Sources(file).load().history.days == 30
     assert "exists" in nbmilter("--config", file, "init", "--setup", name).stderr
 
 
@@ -62,25 +80,31 @@ def test_init_writes_nothing_if_the_login_fails(nbmilter, dovecot, file):
 @pytest.fixture
 def system(scratch, monkeypatch):
     """A stand-in for /etc/nbmilter."""
-    for module in (config, init, doctor):
-        monkeypatch.setattr(module, "SYSTEM_CONFIG", scratch / "etc" / "config.toml")
-    monkeypatch.setattr(init, "SYSTEM_CREDENTIALS", scratch / "etc" / "credentials")
+    import milter.cli.init
+    import milter.setup.applying
+    import milter.setup.plan  # noqa: F401 (these three import every module that has the paths)
+
+    paths = {
+        "SYSTEM_CONFIG": "etc/config.toml",
+        "SYSTEM_CREDENTIALS": "etc/credentials",
+        "BACKUPS": "backups",
+    }
+    for module in [module for name, module in sys.modules.items() if name.startswith("milter.")]:
+        for name in paths.keys() & vars(module).keys():
+            monkeypatch.setattr(module, name, scratch / paths[name])
     return config.SYSTEM_CONFIG
 
 
 def test_the_systems_config_is_readable_and_its_password_a_private_credential(nbmilter, dovecot, system):
     login = ["--host", "localhost", "--user", USER, "--password-file", dovecot.password_file, *reach(dovecot)]
-    assert (
-        "systemctl enable --now nbmilter nbmilter-watch"
-        in nbmilter("--config", system, "init", *login).stdout
-    )
+    assert "systemctl enable --now nbmilter-watch" in nbmilter("--config", system, "init", *login).stdout
     assert Sources(system).load().imap[0].password_credential == f"imap_{USER}"
     secret = system.parent / "credentials" / USER
     assert [path.stat().st_mode & 0o777 for path in (system.parent, system, secret)] == [0o755, 0o644, 0o600]
 
 
 def test_doctor_finds_files_that_the_service_cannot_use(nbmilter, system, trained_db, monkeypatch):
-    monkeypatch.setattr(doctor, "SERVICE_USER", pwd.getpwnam("nobody").pw_name)
+    monkeypatch.setattr(installation, "SERVICE_USER", pwd.getpwnam("nobody").pw_name)
     nbmilter("--config", system, "init", "--setup", "postfix")
     report = nbmilter("--config", system, "doctor").stdout
     assert f"cannot use {system}" not in report
@@ -129,3 +153,75 @@ def test_doctor_notes_logins_that_no_address_leads_to(nbmilter, dovecot, tmp_pat
         f'milter.listen = "unix:none"\naliases."bob@example.org" = "bob"\n{accounts}'
     )
     assert "these logins have none: ann;" in nbmilter("--config", file, "doctor").stdout
+
+
+@pytest.mark.parametrize("url", ["postgresql://nb:secret@db/mail", "postgresql://nb@db/mail?password=secret"])
+def test_a_databases_password_is_not_for_everyone(nbmilter, system, url):
+    nbmilter("--config", system, "--db", url, "init", "--setup", "postfix")
+    assert ("secret" in system.read_text(), system.stat().st_mode & 0o007) == (True, 0)
+    system.chmod(0o644)
+    finding = next(installation.check_permissions(Sources(system).load(), system))
+    assert (finding.grade, "chmod 640" in finding.text) == ("FAIL", True)
+
+
+def test_a_trial_gets_no_sieve_rule(nbmilter, file):
+    result = nbmilter("--config", file, "init", "--setup", "exim", "--trial")
+    assert Sources(file).load().trial
+    assert ("fileinto" in result.stdout, "x-spam" in result.stdout.lower()) == (False, False)
+    assert "headers, the subject and the start of the text" in result.stderr
+
+
+def test_nothing_is_applied_or_written_for_another_config_than_the_systems(nbmilter, file):
+    result = nbmilter("--config", file, "init", "--apply")
+    assert (result.exit_code, "nothing was changed" in result.stderr, file.exists()) == (1, True, False)
+
+
+def test_init_believes_the_id_that_tops_the_mail_in_the_inbox(nbmilter, dovecot, file):
+    with dovecot.login("verified") as client:
+        for number in range(5):
+            results = "Authentication-Results: MX.provider.example; spf=pass\r\n"
+            forged = "Authentication-Results: forged.example; dmarc=pass\r\n"
+            client.append("INBOX", f"{results}{forged}From: a@shop{number}.example\r\n\r\nHello\r\n")
+    login = ["--host", "localhost", "--user", "verified", *reach(dovecot)]
+    nbmilter("--config", file, "init", "--setup", "mailbox", *login, input=PASSWORD)
+    assert Sources(file).load().authserv_id == ("mx.provider.example",)
+    assert "authserv_id" not in nbmilter("--config", file, "doctor").stdout
+    file.write_text("")
+    report = nbmilter("--config", file, "doctor")
+    assert (report.exit_code, "note senders     without `authserv_id`" in report.stdout) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("mode", "sieve", "failures"),
+    [
+        ("milter", snippet("spam.sieve"), []),
+        (None, snippet("spam.sieve"), ["postfix     it does not call nbmilter"]),
+        ("milter", "keep;", ["filing      none of the site's Sieve scripts"]),
+    ],
+    ids=["whole", "not called", "not filed"],
+)
+def test_doctor_names_the_step_at_which_the_path_breaks(nbmilter, scratch, point_at, mode, sieve, failures):
+    with (
+        Dovecot(sieve=sieve) as dovecot,
+        Postfix(scratch, mode, dovecot.lmtp_port) as postfix,
+        Daemon(scratch, f'milter.listen = "127.0.0.1:{postfix.filter_port}"') as daemon,
+    ):
+        point_at(postfix, dovecot)
+        report = nbmilter("--config", daemon.config_file, "doctor")
+    failed = [line.removeprefix("FAIL ") for line in report.stdout.splitlines() if line.startswith("FAIL")]
+    assert report.exit_code == len(failed) == len(failures), report.stdout
+    assert all(map(str.startswith, failed, failures))
+
+
+def test_after_the_queue_postfixs_settings_for_the_internet_do_not_apply(scratch, dovecot, trained_db):
+    relaying = (
+        "smtp_tls_wrappermode = yes\nsmtp_tls_security_level = encrypt\n"
+        "smtp_tls_policy_maps = static:encrypt\nsmtp_body_checks = static:IGNORE\n"
+    )
+    with (
+        Postfix(scratch, "after-queue", dovecot.lmtp_port, main_cf=relaying) as postfix,
+        Daemon(scratch, postfix.proxy_config(), trained_db),
+    ):
+        postfix.send(b"Subject: relayed\r\n\r\nThe body.\r\n", recipients=["relayed@example.test"])
+        (delivered,) = wait_until(lambda: dovecot.messages("relayed@example.test"))
+    assert (b"X-Spam-Verdict" in delivered, delivered.endswith(b"The body.\r\n")) == (True, True)

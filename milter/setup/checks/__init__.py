@@ -1,0 +1,1 @@
+"""The checks that `doctor` runs, and that `init` runs after each step. None of them changes anything."""

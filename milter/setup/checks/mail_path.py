@@ -1,0 +1,142 @@
+"""Checks of the servers' configs: that the mail server calls nbmilter, and that Dovecot files the spam."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from milter.config import Address, Settings
+from milter.setup.checks.finding import Finding
+from milter.setup.checks.installation import check_greeting, check_next_hops
+from milter.setup.dovecot import read_dovecot
+from milter.setup.postfix import Postfix, names, read_postfix, split
+from milter.setup.programs import find, run
+
+APPLY = "run `nbmilter init --apply`"
+PROVE = "`nbmilter doctor --send-test USER` can tell"
+SENDMAIL_CF = Path("/etc/mail/sendmail.cf")
+
+
+def check_mail_server(settings: Settings) -> Iterator[Finding]:
+    exim = next(filter(find, ("exim4", "exim")), None)
+    if (settings.milter or settings.smtp or settings.lmtp) and find("postconf"):
+        yield from check_postfix(settings)
+        return
+    yield from check_next_hops(settings)
+    if settings.spamd and exim:
+        yield check_exim(run(exim, "-bP", "config"), settings.spamd.listen)
+    elif settings.milter and SENDMAIL_CF.exists():
+        yield check_sendmail(SENDMAIL_CF.read_text(errors="replace"), settings.milter.listen)
+    else:
+        yield Finding("note", "mail server", f"found none here that could call nbmilter; {PROVE}")
+
+
+def check_postfix(settings: Settings) -> Iterator[Finding]:
+    postfix = read_postfix()
+    assert postfix
+    yield from check_next_hops(settings)
+    if settings.lmtp and names((delivery := postfix.delivery()).value, settings.lmtp.listen):
+        yield Finding("ok", "postfix", f"it delivers through nbmilter ({delivery.parameter})")
+        return
+
+    callers = calling_services(postfix, settings)
+    if not callers and any(not listener.listen.is_local for listener in settings.listeners.values()):
+        yield Finding("note", "postfix", "this host's does not call nbmilter; check the one that should")
+        return
+    if not callers:
+        yield Finding("FAIL", "postfix", f"it does not call nbmilter, so no mail is filtered; {APPLY}")
+    for service in postfix.entrances() if callers else ():
+        if service not in callers:
+            yield Finding("FAIL", "postfix", f"{service} in master.cf does not call nbmilter; {APPLY}")
+    for service in callers:
+        if settings.milter:
+            yield from _check_milters(postfix, service, settings.milter.listen)
+    if callers:
+        greeting = check_greeting("postfix", "smtp", postfix.address_of(callers[0]), "see its log")
+        called = Finding("ok", "postfix", f"it calls nbmilter on {', '.join(callers)}")
+        yield called if greeting.grade == "ok" else greeting
+
+
+def calling_services(postfix: Postfix, settings: Settings) -> list[str]:
+    """Those on port 25 come first."""
+    listeners = filter(None, (settings.milter, settings.smtp))
+    callers = {service for listener in listeners for service in postfix.callers(listener.listen)}
+    return sorted(callers, key=lambda service: (service not in postfix.entrances(), service))
+
+
+def _check_milters(postfix: Postfix, service: str, ours: Address) -> Iterator[Finding]:
+    milters = postfix.setting(service, "smtpd_milters")
+    if not names(milters, ours):
+        return
+    if postfix.setting(service, "smtpd_proxy_filter"):
+        problem = f"a milter sees no mail on {service}, which has an smtpd_proxy_filter"
+        yield Finding("FAIL", "postfix", f"{problem}; use another set-up")
+    elsewhere = re.findall(r"(?:inet|unix|local):[^\s,}]+", postfix.values["smtpd_milters"])
+    if missing := [milter for milter in elsewhere if milter not in milters and not names(milter, ours)]:
+        problem = f"main.cf's {', '.join(missing)} is switched off on {service}"
+        if len(split(milters)) == 1:
+            yield Finding("FAIL", "postfix", f"{problem}; {APPLY}")
+        else:
+            yield Finding("note", "postfix", f"{problem}; list it there in master.cf, ahead of nbmilter")
+
+
+def check_exim(config: str, listen: Address) -> Finding:
+    scans = re.search(r"(?m)^[^#]*\bspam\s*=", config)
+    named = re.search(r"(?m)^\s*spamd_address\s*=(.*)", config)
+    servers = named[1] if named else "127.0.0.1 783"
+    if scans and (str(listen.path) if listen.path else str(listen.port)) in re.split(r"[\s:;]+", servers):
+        return Finding("ok", "exim", "its ACL asks nbmilter")
+    return Finding("FAIL", "exim", "no ACL asks nbmilter, so no mail is filtered; see docs/exim.md")
+
+
+def check_sendmail(config: str, listen: Address) -> Finding:
+    socket = re.escape(str(listen.path)) if listen.path else f"{listen.port}@"
+    for name in re.findall(rf"(?m)^X([^\s,]+),.*\bS=\w+:{socket}", config):
+        if re.search(rf"(?m)^O .*InputMailFilters=.*\b{re.escape(name)}\b", config):
+            return Finding("ok", "sendmail", "it calls nbmilter")
+    return Finding(
+        "FAIL", "sendmail", "it does not call nbmilter, so no mail is filtered; see docs/sendmail.md"
+    )
+
+
+def check_filing(settings: Settings) -> Iterator[Finding]:
+    if settings.trial:
+        mend = f"to end it, delete `trial` from the config and {APPLY}"
+        yield Finding("note", "trial", f"mail gets X-Nbmilter headers, and none is filed; {mend}")
+        return
+    if not find("doveconf"):
+        yield Finding(
+            "note", "filing", "Dovecot is not on this host; see that X-Spam-Flag files mail into Junk"
+        )
+        return
+    if not (postfix := read_postfix()):
+        lmtp, lda = list(check_sieve("lmtp")), list(check_sieve("lda"))
+        yield from lda if all(finding.grade == "ok" for finding in lda) else lmtp
+        return
+    agent, parameter, value = postfix.delivery()
+    if agent in ("lmtp", "lda"):
+        yield from check_sieve(agent)
+        if agent == "lmtp" and postfix.values["smtputf8_enable"] == "yes":
+            problem = "Dovecot offers no SMTPUTF8, so Postfix bounces mail that asks for it"
+            yield Finding("note", "filing", f"{problem}; run `postconf smtputf8_enable=no`")
+    elif agent == "other" or postfix.values["transport_maps"]:
+        how = f"{parameter} = {value}" if agent == "other" else "transport_maps"
+        yield Finding("note", "filing", f"whether spam is filed depends on `{how}`; {PROVE}")
+    else:
+        problem = "Postfix writes the mailboxes itself, so Sieve never runs and spam stays in the inbox"
+        yield Finding("FAIL", "filing", f"{problem}; {APPLY}")
+
+
+def check_sieve(protocol: str) -> Iterator[Finding]:
+    dovecot = read_dovecot(protocol)
+    assert dovecot
+    if not dovecot.lists("mail_plugins", "sieve"):
+        yield Finding("FAIL", "filing", f"Dovecot's {protocol} does not load Sieve; {APPLY}")
+        return
+    for script in dovecot.global_scripts():
+        with suppress(FileNotFoundError):
+            rules = re.sub(r"(?m)^\s*#.*", "", script.read_text(errors="replace"))
+            if re.search(r'(?is)("x-spam-(flag|status|verdict|level)"|spamtest).*fileinto', rules):
+                yield Finding("ok", "filing", f"Dovecot runs {script}")
+                return
+    yield Finding("FAIL", "filing", f"none of the site's Sieve scripts files spam; {APPLY}")

@@ -1,0 +1,47 @@
+"""`doctor`: every check, in the order of the mail's path. One that cannot be made stops no other."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+from milter.config import Sources
+from milter.errors import NbmilterError, describe
+from milter.setup import gtube
+from milter.setup.checks.finding import Finding, Grade
+from milter.setup.checks.installation import check_database, check_listeners, check_permissions
+from milter.setup.checks.mail_path import check_filing, check_mail_server
+from milter.setup.checks.mailboxes import check_mailboxes
+
+
+def examine(sources: Sources, test_user: str | None = None) -> Iterator[Finding]:
+    try:
+        settings, file = sources.load(), sources.config_file()
+    except NbmilterError as error:
+        yield Finding("FAIL", "config", f"{error}; config.example.toml explains each key")
+        return
+    yield (
+        Finding("ok", "config", str(file)) if file else Finding("note", "config", "none: run `nbmilter init`")
+    )
+    yield from check_database(settings)
+    faults = list(check_permissions(settings, file))
+    yield from faults or [Finding("ok", "permissions", "private files are private")]
+    yield from check_listeners(settings)
+    if settings.listeners.keys() - {"metrics"}:
+        # Only root is sure to be able to read the servers' configs.
+        if_unreadable: Grade = "FAIL" if os.geteuid() == 0 else "note"
+        yield from _attempt("mail server", lambda: check_mail_server(settings), if_unreadable)
+        yield from _attempt("filing", lambda: check_filing(settings), if_unreadable)
+    if not settings.authserv_id:
+        problem = "without `authserv_id`, anyone can forge the From of an allowed sender"
+        yield Finding(
+            "note", "senders", f"{problem}; set it to the id in your Authentication-Results headers"
+        )
+    yield from check_mailboxes(settings)
+    if test_user is not None:
+        yield from _attempt(gtube.SUBJECT, lambda: [gtube.send_test(settings, test_user)], "FAIL")
+
+
+def _attempt(subject: str, check: Callable[[], Iterable[Finding]], grade: Grade) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except (NbmilterError, OSError) as error:
+        yield Finding(grade, subject, describe(error))
