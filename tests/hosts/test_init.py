@@ -1,0 +1,144 @@
+"""`init --apply`, `init --undo` and `doctor`, on hosts that are stock or nearly so."""
+
+import shutil
+import tomllib
+
+from milter.message.features import GTUBE
+from tests.mail import demo_mbox
+from tests.programs import wait_until
+
+SPAM = GTUBE.decode()
+
+
+def test_three_commands_put_spam_in_junk_and_undo_leaves_no_trace(stock_host):
+    host = stock_host
+    host.run("useradd homeless")
+    host.run("apt-get install -y /srv/nbmilter.deb /srv/debs/dovecot-*.deb")
+    before = host.servers_config()
+    host.run("nbmilter init --master-login --apply")
+    host.run("userdel -f homeless; systemctl start nbmilter-users; useradd homeless")  # not for the trainer
+    assert "it was flagged, and is in alice's Junk" in host.run("nbmilter doctor --send-test alice")
+
+    # Everyone still gets their mail, unaltered, including those whom Dovecot cannot serve.
+    long_line = "long" * 500
+    host.send("alice+detail", long_line, subject="Grüße")
+    assert long_line in host.mail("alice", "INBOX")
+    for user in ("root", "homeless"):
+        host.send(user, f"For {user}.")
+        assert f"For {user}." in (host / f"var/mail/{user}").read_text()
+
+    # The trainer, under its hardened unit, learns from a folder with the master login.
+    shutil.copy(demo_mbox("train-spam"), host / "home/alice/mail/Old")
+    host.run("chown alice: /home/alice/mail/Old; doveadm move -u alice Junk mailbox Old all")
+    wait_until(lambda: "alice" in host.run("nbmilter status"), 90)
+
+    # Her own password works as before, and the master's is of no use from another address.
+    login = "doveadm auth test -x rip={} -M nbmilter-master alice $(cat /etc/nbmilter/credentials/*)"
+    host.run("doveadm auth test alice wonderland")
+    assert (host.attempt(login.format("127.0.0.1")), host.attempt(login.format("192.0.2.1"))) == (True, False)
+
+    applied = host.servers_config()
+    host.run("nbmilter init --apply")
+    assert [line for line in host.servers_config() if line not in applied and "svbin" not in line] == []
+
+    host.run("nbmilter init --undo")
+    assert host.servers_config() == before
+    assert not host.attempt("systemctl is-active nbmilter nbmilter-watch || systemctl is-enabled nbmilter")
+    host.send("alice", SPAM)
+    assert SPAM in host.mail("alice", "INBOX")
+    assert (host / "etc/nbmilter/config.toml").exists()
+
+
+def test_a_failed_check_changes_nothing(host):
+    before = host.servers_config()
+
+    def assert_refused(options, cause):
+        assert cause in host.run(f"nbmilter init --apply {options}", status=1)
+        assert host.servers_config() == before
+        assert not (host / "etc/nbmilter/config.toml").exists()
+        assert not host.attempt("systemctl is-active nbmilter || systemctl is-enabled nbmilter")
+        assert not list((host / "etc/nbmilter").glob("credentials/*"))
+
+    # This shows only once Dovecot's new files are in place.
+    assert_refused("--master-login --for nobody-known", "Every change has been taken back")
+
+    # And this only after Postfix has been changed.
+    (host / "etc/dovecot/local.conf").write_text(
+        "protocol lmtp {\n  auth_username_format = nobody-known\n}\n"
+    )
+    before = host.servers_config()
+    assert_refused("", "Dovecot refuses alice")
+    host.send("alice", "Still delivered.")
+    assert "Still delivered." in host.mail("alice", "INBOX")
+
+    host.run("postfix stop")
+    assert_refused("", "nothing was changed: Postfix must be running")
+    host.run("dpkg --remove dovecot-lmtpd")
+    before = host.servers_config()
+    assert_refused("", "apt install dovecot-lmtpd")
+
+
+def test_a_site_with_opendkim_goes_from_a_trial_to_filing_and_back(host):
+    host.run("apt-get install -y /srv/debs/*.deb")
+    (host / "etc/opendkim.conf").write_text(
+        "Socket inet:8891@localhost\nMode v\nAuthservID MX.example.test\nAlwaysAddARHeader yes\n"
+        "InternalHosts 192.0.2.1\nUserID opendkim\nPidFile /run/opendkim/opendkim.pid\n"
+    )
+    host.run("systemctl restart opendkim")
+    host.run("postconf 'smtpd_milters = { inet:localhost:8891, default_action = accept }'; postfix reload")
+
+    host.run("nbmilter init --trial --apply")
+    config = host / "etc/nbmilter/config.toml"
+    assert tomllib.loads(config.read_text())["authserv_id"] == ["mx.example.test"]
+    assert not list((host / "etc/dovecot").rglob("*nbmilter*"))
+    assert "it was flagged, and is in alice's INBOX" in host.run("nbmilter doctor --send-test alice")
+    assert "Authentication-Results: MX.example.test" in host.mail("alice", "INBOX")
+
+    config.write_text(config.read_text().replace("trial = true", ""))
+    assert "FAIL filing" in host.run("nbmilter doctor", status=1)
+    host.run("nbmilter init --apply")
+    assert "is in alice's Junk" in host.run("nbmilter doctor --send-test alice@mail.example.test")
+    assert "does not end on this host" in host.run("nbmilter doctor --send-test alice@example.org", status=1)
+
+    # A config that is right on disk and not in force fools every check but the test message.
+    host.run(
+        "cd /etc/dovecot; cp -p nbmilter.sieve /tmp; echo 'keep;' > nbmilter.sieve; sievec nbmilter.sieve"
+    )
+    assert "left in alice's INBOX" in host.run("nbmilter doctor --send-test alice", status=1)
+
+    # What the admin has changed meanwhile is kept.
+    host.run("postconf message_size_limit=12345678; postconf -P smtp/inet/smtpd_helo_required=yes")
+    host.run("nbmilter init --undo")
+    kept = host.run("postconf -n; postconf -P")
+    assert ("12345678" in kept, "smtpd_helo_required" in kept) == (True, True)
+    assert ("8894" in kept, "dovecot-lmtp" in kept, "8891" in kept) == (False, False, True)
+
+
+def test_each_proxy_is_applied_and_taken_back(host):
+    host.run("postconf smtp_tls_wrappermode=yes smtp_tls_security_level=encrypt")
+    before = host.servers_config()
+    for setup in ("postfix-before-queue", "postfix-after-queue", "lmtp"):
+        host.run(f"nbmilter init --force --apply --setup {setup}")
+        assert "is in alice's Junk" in host.run("nbmilter doctor --send-test alice")
+        assert "--undo` first" in host.run("nbmilter init --force --setup postfix", status=1)
+        host.run("nbmilter init --undo")
+        assert host.servers_config() == before
+
+
+def test_a_person_at_a_terminal_is_asked_before_anything_is_applied(host):
+    # With postscreen, and with Dovecot's config in one file.
+    host.run("postconf -F smtp/inet/command=postscreen smtp/inet/process_limit=1")
+    host.run("postconf -M 'smtpd/pass=smtpd pass - - y - - smtpd'; postfix reload")
+    host.run("doveconf -nP > /tmp/conf; cat /tmp/conf > /etc/dovecot/dovecot.conf")
+    before = host.servers_config()
+    at_a_terminal = "script --quiet --return --command 'nbmilter init --force' /dev/null"
+
+    assert "smtpd/pass/smtpd_milters=" in host.run(at_a_terminal, input="\n\n\n\n")
+    assert host.servers_config() == before
+    host.run(at_a_terminal, input="\n\n\ny\n")
+    report = host.run("nbmilter doctor --send-test alice")
+    assert ("can read 1 of 1 mailboxes" in report, "is in alice's Junk" in report) == (True, True)
+
+    host.run("echo '# mine' >> /etc/dovecot/dovecot.conf; nbmilter init --undo")
+    config = (host / "etc/dovecot/dovecot.conf").read_text()
+    assert ("# mine" in config, "nbmilter" in config) == (True, False)
