@@ -8,15 +8,18 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
-from milter.message.contents import Contents
+from msgspec.structs import replace
+
+from milter.message.contents import Contents, Text
 from milter.message.mime import Structure, first_values, walk
 
 _STATUS_TYPES = (b"message/delivery-status", b"message/global-delivery-status")  # RFC 3464 and 6533
 _REPORT = re.compile(rb'report-type\s*+=\s*+"?(?:global-|)delivery-status', re.IGNORECASE)
-_DAEMON = re.compile(rb"mailer-daemon|<>|postmaster@")
+_DAEMON = re.compile(rb"mailer-daemon|^<>|postmaster@")
 # Exim and qmail put the message in the notice's own text, after an empty line.
 _QUOTED_HEADERS = re.compile(rb"\n\r?\n(?=(?:[!-9;-~]{1,60}+:.*+\n(?:[ \t].*+\n)*){3})")
 _MAX_QUOTED_BLOCKS = 5
+_NOTICE_PARTS, _NOTICE_BYTES = 3, 8192
 
 
 class Returned(NamedTuple):
@@ -24,6 +27,7 @@ class Returned(NamedTuple):
 
     raw: bytes | bytearray
     structure: Structure
+    notice: list[Text]  # the start of what the bounce says above it
 
 
 def is_bounce(structure: Structure) -> bool:
@@ -53,7 +57,7 @@ def returned_message(raw: bytes | bytearray, structure: Structure, contents: Con
             cut=structure.cut,
         )
         if b"from" in enclosed.first:
-            return Returned(raw, enclosed)
+            return Returned(raw, enclosed, _notice(_above(contents, inner.body)))
     blocks_left = _MAX_QUOTED_BLOCKS
     for notice in contents.texts:
         if notice.part.type not in (b"text/plain", b"text/rfc822-headers"):
@@ -64,5 +68,14 @@ def returned_message(raw: bytes | bytearray, structure: Structure, contents: Con
             quoted = text[block.end() :]
             found = walk(quoted)
             if b"from" in found.first and (b"message-id" in found.first or b"received" in found.first):
-                return Returned(quoted, found)
+                above = replace(notice, content=text[: block.start()])
+                return Returned(quoted, found, _notice([*_above(contents, notice.part.start), above]))
     return None
+
+
+def _above(contents: Contents, position: int) -> list[Text]:
+    return [text for text in contents.texts if text.part.start < position]
+
+
+def _notice(texts: list[Text]) -> list[Text]:
+    return [replace(text, content=text.content[:_NOTICE_BYTES], rest=b"") for text in texts[:_NOTICE_PARTS]]

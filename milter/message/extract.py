@@ -31,6 +31,7 @@ MAX_HIDDEN = 1000
 MAX_LINKS = 1000
 MAX_MARKUP = 600
 MAX_NOTES = 2000
+MAX_NOTICE = 1000
 MAX_FILE_NAME = 100
 
 MAX_FILE_NAMES = 10
@@ -39,7 +40,7 @@ MAX_FILE_NAMES = 10
 class Extract(msgspec.Struct, frozen=True, array_like=True):
     """Every field is bounded UTF-8, in the sender's letter case. New fields go last: this is stored.
 
-    Of a bounce that returns a message, all but `origin` describe the returned message.
+    Of a bounce that returns a message, all but `origin` and `notice` describe the returned message.
     """
 
     headers: bytes = b""  # lines of `name: value`, with lower-case names; the subject is not among them
@@ -51,6 +52,7 @@ class Extract(msgspec.Struct, frozen=True, array_like=True):
     notes: bytes = b""  # lines of `kind:value` on the structure, the attachments and any disguise
     origin: Origin = Origin()
     version: int = 1
+    notice: bytes = b""  # what a bounce says above the returned message: boilerplate, unless it is a fake
 
     @property
     def sender(self) -> str:
@@ -111,14 +113,16 @@ def _extract(
 ) -> Extract:
     results = believed_results(structure.fields, authserv_id) if authserv_id else []
     origin = origin_of(structure, results)
-    if is_bounce(structure):
-        origin = replace(origin, bounce=True)
-        if returned := returned_message(raw, structure, contents):
-            structure = returned.structure
-            contents = text_contents(returned.raw, structure.parts)
-            origin = replace(origin, returned_id=message_id(structure.first.get(b"message-id", b"")))
-            results = []
-    return _content(structure, contents, origin, results, subject_tag)
+    if not is_bounce(structure):
+        return _content(structure, contents, origin, results, subject_tag)
+    origin = replace(origin, bounce=True)
+    if not (returned := returned_message(raw, structure, contents)):
+        return _content(structure, contents, origin, results, subject_tag)
+    inner = returned.structure
+    origin = replace(origin, returned_id=message_id(inner.first.get(b"message-id", b"")))
+    kept = _content(inner, text_contents(returned.raw, inner.parts), origin, [], subject_tag)
+    notice = read_body(returned.notice, notes=[])
+    return replace(kept, notice=legible("\n".join(notice.visible + notice.links), MAX_NOTICE, notes=[]))
 
 
 def _content(

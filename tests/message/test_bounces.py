@@ -21,7 +21,7 @@ def report(*parts):
         report(part(SENT, "message/rfc822")),
         multipart(NOTICE, part(SENT, "message/rfc822"), headers=DAEMON),
         DAEMON.encode() + b"\nNo such user. A copy follows.\n\n" + SENT,
-        b"X-Failed-Recipients: bob@example.net\nFrom: relay@example.net\n\nA copy:\n\n" + SENT,
+        b"X-Failed-Recipients: bob@example.net\nFrom: relay@example.net\n\nNo such user. A copy:\n\n" + SENT,
     ],
     ids=["standard", "attached", "qmail", "exim"],
 )
@@ -29,7 +29,8 @@ def test_a_bounce_reads_as_the_message_that_it_returns(bounce):
     kept, sent = extract(bounce), extract(SENT)
     assert (kept.origin.bounce, kept.origin.returned_id) == (True, sent.origin.message_id)
     assert kept.sender.endswith("@example.net")
-    assert replace(kept, origin=sent.origin) == sent
+    assert kept.notice.startswith(b"No such user.") and b"noon" not in kept.notice
+    assert replace(kept, origin=sent.origin, notice=b"") == sent
 
 
 def test_returned_headers_are_enough():
@@ -48,3 +49,7 @@ def test_a_forwarded_bounce_is_no_bounce(sender):
         part("Why?"), part(report(), "message/rfc822"), boundary="out", headers=f"From: {sender}@a\n"
     )
     assert not extract(forward).origin.bounce
+
+
+def test_a_name_without_an_address_is_no_bounce():
+    assert not extract(b"From: Prizes <>\n\ntext").origin.bounce

@@ -11,7 +11,7 @@ from milter.message.extract import Extract, extract, read
 from tests.mail import demo_mail, tag
 from tests.message.samples import OURS, multipart, page, part
 
-MAX_EXTRACT, MAX_ORIGIN = 18_000, 8000
+MAX_EXTRACT, MAX_ORIGIN = 19_000, 8000
 FRAGMENTS = [
     *b'--b --b-- =? ?= =?utf-8?b? =?utf-16?q?=00=D8?= =?iso-2022-kr?q?=FF?= = =\xff ; " *0*= %'.split(),
     *b"<!-- --> <b> </b> <p> <div> <table> <td> <svg> <math> <select> <template> <frameset>".split(),
@@ -74,9 +74,9 @@ def mutants(count):
 
 def check(raw):
     kept = read(raw, authserv_id=["mx"]).extract
-    *fields, origin, _ = msgspec.structs.astuple(kept)
+    fields = [field for field in msgspec.structs.astuple(kept) if isinstance(field, bytes)]
     assert sum(map(len, fields)) <= MAX_EXTRACT
-    assert len(msgspec.msgpack.encode(origin)) <= MAX_ORIGIN
+    assert len(msgspec.msgpack.encode(kept.origin)) <= MAX_ORIGIN
     assert all(field == field.decode().encode() for field in fields)
     assert Extract.unpack(kept.pack()) == kept == extract(bytearray(raw), authserv_id=["mx"])
     assert tag(tag(raw, OURS), OURS).count(b"X-Spam-Flag: YES") == 1
