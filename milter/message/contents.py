@@ -1,7 +1,7 @@
 """Which parts of a message hold text, and their bytes without transfer encoding. All of it is bounded."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
@@ -36,7 +36,7 @@ class Text(msgspec.Struct):
     rest: bytes  # what follows that padding
 
 
-class Contents(NamedTuple):
+class Contents(msgspec.Struct):
     texts: list[Text]  # the `text/*` parts first, and attached files last
     cut: bool
 

@@ -1,32 +1,25 @@
 """Which text of an HTML document a person cannot see.
 
 This knows the usual ways of hiding text, not the whole of CSS. In doubt, and past a cap, text
-counts as visible.
+counts as visible. Styles are worked out only for the text inside suspects: elements that might hide it.
 """
 
 from typing import cast
 
 from turbohtml import Document, Element, Node, Text, XPath
 
-from milter.message.styles import CLEAR, PLAIN, WHITE, Style, shade, style_of
-from milter.message.stylesheets import Rule, apply_rules, rules_of
+from milter.message.styles import CLEAR, MAX_DECLARATIONS, PLAIN, WHITE, Style, shade, style_of
+from milter.message.stylesheets import Matches, apply_rules, rules_of
 
 MAX_STYLES = 500  # distinct ones in a message
-MAX_DECLARATIONS = 2000  # characters for one element
 MAX_COLOUR = 40  # characters
 
 _SHEETS = XPath("/descendant::style/text()")
-_STYLES, _COLOURS, _BACKGROUNDS = (XPath(f"/descendant::*/@{name}") for name in ("style", "color", "bgcolor"))
+_STYLES, _BACKGROUNDS = XPath("/descendant::*/@style"), XPath("/descendant::*/@bgcolor")
+_COLOURS = {"color": XPath("/descendant::*/@color"), "text": XPath("/html/body/@text")}
 # A lone space may be hidden in the middle of a word. Other white space is only the source's layout.
-_WITH_TEXT = XPath("/descendant::*[text()[normalize-space()] or (not(*) and text())]")
-# What attributes and mail clients' own styles amount to. Any stylesheet overrides them.
-_COLOUR_ATTRIBUTES = {"color": "color", "text": "color", "bgcolor": "background"}
-_IMPLIED = {
-    "a[href],x-a[href]": ";color:blue",
-    "font[size],x-font[size]": ";font-size:medium",
-    "[background]": ";background-image:url()",
-    "[hidden]": ";display:none",
-}
+_WITH_TEXT = XPath("descendant-or-self::*[text()[normalize-space()] or (not(*) and text())]")
+_STYLED_BY_ATTRIBUTES = "[color],[text],[bgcolor],[background],[size],[href],[hidden]"
 _CANVAS = Style(background=WHITE)
 
 
@@ -38,92 +31,117 @@ def take_hidden(document: Document, *, tags: int, length: int, pages: int) -> st
     sheet = "".join(cast(list[str], _SHEETS(document)))
     document.remove("style,script,title,template")
     rules = rules_of(sheet, pages) if sheet else ()
-    if not _may_hide(document, rules, pages):
+    matches, complete = (
+        apply_rules(rules, document, tags=tags, length=length, pages=pages) if rules else ([], True)
+    )
+    if not (suspects := _suspects(document, matches, pages)):
         return ""
-    declared = _declared_by_attributes(document)
-    complete = not rules or apply_rules(rules, document, declared, tags=tags, length=length, pages=pages)
-    cascade = _Cascade(declared, MAX_STYLES // pages)
-    illegible = [
-        element
-        for element in cast(list[Element], _WITH_TEXT(document))
-        if _is_illegible(cascade.inherited(element))
-    ]
+    cascade = _Cascade(document, matches, MAX_STYLES // pages)
+    illegible = [element for element in _with_text(suspects) if _is_illegible(cascade.inherited(element))]
     hidden: list[Node] = [*cascade.gone]
     if complete and cascade.complete:  # else a rule that was not followed may make the text legible again
         hidden += [child for element in illegible for child in element if isinstance(child, Text)]
     return " ".join([node.extract().text for node in hidden])
 
 
-class _Cascade:
-    """The style of each element that is asked for, with what it inherits."""
+def _suspects(document: Document, matches: Matches, pages: int) -> list[Element]:
+    """In the document's order."""
+    inline = {each: style_of(each[-MAX_DECLARATIONS:]) for each in _distinct(document, _STYLES, pages)}
+    backgrounds = {WHITE, CLEAR, *[style.background for style in inline.values()]}
+    backgrounds.update([rule.style.background for rule, _ in matches])
+    backgrounds.update([shade(each[:MAX_COLOUR]) for each in _distinct(document, _BACKGROUNDS, pages)])
+    backgrounds.discard("")
 
-    def __init__(self, declared: dict[Element, str], max_styles: int) -> None:
-        self._declared, self._max_styles = declared, max_styles
-        self._own: dict[str, Style] = {"": PLAIN}
-        self._inherited: dict[Node | None, Style] = {}
-        self.gone: list[Element] = []  # the outermost ones
-        self.complete = True
+    def may_hide(style: Style) -> bool:
+        return style.gone or style.invisible or style.tiny or style.colour in backgrounds
 
-    def inherited(self, node: Node | None) -> Style:
-        unresolved = []
-        while (style := self._inherited.get(node)) is None and isinstance(node, Element):
-            unresolved.append(node)
-            node = node.parent
-        style = style or _CANVAS
-        for element in reversed(unresolved):
-            if not style.gone and (own := self._own_style(element)) is not PLAIN:
-                style = Style(
-                    own.gone,
-                    style.invisible if own.invisible is None else own.invisible,
-                    style.tiny if own.tiny is None else own.tiny,
-                    own.colour or style.colour,
-                    own.background or style.background,
-                )
-                if own.gone:
-                    self.gone.append(element)
-            self._inherited[element] = style
-        return style
-
-    def _own_style(self, element: Element) -> Style:
-        declarations = element.attr("style") or ""
-        if element in self._declared:
-            declarations = f"{self._declared[element]};{declarations}"
-        if (style := self._own.get(declarations)) is None:
-            if len(self._own) > self._max_styles:
-                self.complete = False
-                return PLAIN
-            style = self._own[declarations] = style_of(declarations[-MAX_DECLARATIONS:])
-        return style
-
-
-def _is_illegible(style: Style) -> bool:
-    return not style.gone and (style.invisible or style.tiny or style.colour in (CLEAR, style.background))
-
-
-def _may_hide(document: Document, rules: tuple[Rule, ...], pages: int) -> bool:
-    """A quick test that most mail fails, and so is spared the cascade."""
-    declarations = _distinct(document, _STYLES, pages) + [rule.declarations for rule in rules]
-    styles = {style_of(each[-MAX_DECLARATIONS:]) for each in declarations}
-    if any(style.gone or style.invisible or style.tiny for style in styles):
-        return True
-    colours = {style.colour for style in styles if style.colour}
-    colours.update(shade(each[:MAX_COLOUR]) for each in _distinct(document, _COLOURS, pages))
-    backgrounds = {WHITE, CLEAR, *(style.background for style in styles)}
-    backgrounds.update(shade(each[:MAX_COLOUR]) for each in _distinct(document, _BACKGROUNDS, pages))
-    return not colours.isdisjoint(backgrounds) or document.select_one("[hidden]") is not None
+    suspects = set(document.select("[hidden]"))
+    if styles := {written for written, style in inline.items() if may_hide(style)}:
+        suspects.update(_having(document, "style", styles))
+    for attribute, values in _COLOURS.items():
+        if colours := {
+            each for each in _distinct(document, values, pages) if shade(each[:MAX_COLOUR]) in backgrounds
+        }:
+            suspects.update(_having(document, attribute, colours))
+    suspects.update(*[elements for rule, elements in matches if may_hide(rule.style)])
+    return list(filter(suspects.__contains__, document.select("*"))) if suspects else []
 
 
 def _distinct(document: Document, attribute: XPath, pages: int) -> list[str]:
     return list(dict.fromkeys(cast(list[str], attribute(document))))[: MAX_STYLES // pages]
 
 
-def _declared_by_attributes(document: Document) -> dict[Element, str]:
-    declared: dict[Element, str] = {}
-    for selector, declaration in _IMPLIED.items():
-        for element in document.select(selector):
-            declared[element] = declared.get(element, "") + declaration
-    for attribute, name in _COLOUR_ATTRIBUTES.items():
-        for element in document.select(f"[{attribute}]"):
-            colour = (element.attr(attribute) or "")[:MAX_COLOUR].partition(";")[0]
-            declared[element] = f"{declared.get(element, '')};{name}:{colour}"
-    return declared
+def _having(document: Document, attribute: str, values: set[str]) -> list[Element]:
+    return [element for element in document.select(f"[{attribute}]") if element.attr(attribute) in values]
+
+
+def _with_text(suspects: list[Element]) -> list[Element]:
+    """The elements that have text of their own, among the suspects and inside them."""
+    found: list[Element] = []
+    searched: set[Element] = set()
+    for suspect in suspects:
+        if suspect not in searched:
+            searched.update(suspect.iter_elements())
+            # A line break has no text, but splits a word unless it is hidden.
+            found += [suspect] if suspect.tag == "br" else cast(list[Element], _WITH_TEXT(suspect))
+    return found
+
+
+def _is_illegible(style: Style) -> bool:
+    return not style.gone and (style.invisible or style.tiny or style.colour in (CLEAR, style.background))
+
+
+class _Cascade:
+    """The style of each element that is asked for, with what it inherits."""
+
+    def __init__(self, document: Document, matches: Matches, max_styles: int) -> None:
+        self._with_attributes = set(document.select(_STYLED_BY_ATTRIBUTES))
+        self._from_sheet: dict[Element, str] = {}
+        for rule, elements in matches:
+            for element in elements:
+                self._from_sheet[element] = self._from_sheet.get(element, "") + rule.declarations
+        self._max_styles = max_styles
+        self._parsed: dict[str, Style] = {}
+        self._inherited: dict[Node | None, Style] = {document: _CANVAS}
+        self.gone: list[Element] = []  # the outermost ones
+        self.complete = True
+
+    def inherited(self, element: Element) -> Style:
+        unresolved = []
+        while (style := self._inherited.get(element)) is None:
+            unresolved.append(element)
+            element = element.parent  # type: ignore[assignment]  # the document is resolved, and ends the loop
+        for element in reversed(unresolved):
+            declarations = element.attr("style") or ""
+            if element in self._from_sheet:
+                declarations = f"{self._from_sheet[element]};{declarations}"
+            if element in self._with_attributes:
+                declarations = f"{_implied_by_attributes(element)};{declarations}"
+            if declarations and not style.gone:
+                style = (self._parsed.get(declarations) or self._parse(declarations)).within(style)
+                if style.gone:
+                    self.gone.append(element)
+            self._inherited[element] = style
+        return style
+
+    def _parse(self, declarations: str) -> Style:
+        if len(self._parsed) >= self._max_styles:
+            self.complete = False
+            return PLAIN
+        style = self._parsed[declarations] = style_of(declarations[-MAX_DECLARATIONS:])
+        return style
+
+
+def _implied_by_attributes(element: Element) -> str:
+    """What old attributes and a mail client's own styles amount to. Any stylesheet overrides them."""
+    attribute = element.attr
+    implied = ""
+    if colour := attribute("color") or attribute("text") or (attribute("href") and "blue"):
+        implied += ";color:" + colour[:MAX_COLOUR].partition(";")[0]
+    if background := "url()" if attribute("background") else attribute("bgcolor"):
+        implied += ";background:" + background[:MAX_COLOUR].partition(";")[0]
+    if attribute("size"):
+        implied += ";font-size:medium"
+    if attribute("hidden") is not None:
+        implied += ";display:none"
+    return implied

@@ -2,8 +2,11 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from operator import itemgetter
 
+import msgspec
+
+MAX_DECLARATIONS = 2000  # characters of one rule, or for one element
 WHITE, CLEAR = "fff", "transparent"
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|$)", re.DOTALL)
@@ -19,10 +22,11 @@ _OFF_SCREEN = re.compile(r"-(?:9\d\d|\d{4,})[a-z]*")
 _RGB = re.compile(r"rgba?\((\d{1,3}),(\d{1,3}),(\d{1,3})(,0\))?")
 _SIZES = ("height", "max-height", "width", "max-width")
 _OFFSETS = frozenset(("left", "top", "margin-left", "margin-top", "text-indent"))
+_SAME_AS = {"font": "font-size", "background-color": "background"}  # as far as they matter here
 _INHERITED = ("", "inherit", "unset", "currentcolor")
 
 
-class Style(NamedTuple):
+class Style(msgspec.Struct, frozen=True):
     """None and "" leave a property as it is on the parent element."""
 
     gone: bool = False  # with all that is inside it, which cannot undo that
@@ -30,6 +34,15 @@ class Style(NamedTuple):
     tiny: bool | None = None
     colour: str = ""
     background: str = ""
+
+    def within(self, parent: "Style") -> "Style":
+        return Style(
+            self.gone,
+            parent.invisible if self.invisible is None else self.invisible,
+            parent.tiny if self.tiny is None else self.tiny,
+            self.colour or parent.colour,
+            self.background or parent.background,
+        )
 
 
 PLAIN = Style()
@@ -43,24 +56,19 @@ def relevant(declarations: str) -> str:
 @lru_cache(maxsize=2048)
 def style_of(declarations: str) -> Style:
     """Later declarations win, except over those marked `!important`."""
-    parsed = _parse(declarations)
-    if "!" in declarations:
-        parsed.sort(key=lambda declaration: declaration[2])
-    found = {}
-    for name, value, _ in parsed:
-        if name == "font":
-            size = _SIZE_IN_FONT.search(value)
-            name, value = "font-size", size[0] if size else value
-        found["background" if name == "background-color" else name] = value.rstrip()
-    if not found:
+    if not (parsed := _parse(declarations)):
         return PLAIN
-    visibility = found.get("visibility", "")
+    if "!" in declarations:
+        parsed.sort(key=itemgetter(2))
+    found = {_SAME_AS.get(name, name): value.rstrip() for name, value, _ in parsed}
+    value = found.get
+    visibility = value("visibility", "")
     return Style(
         gone=_is_gone(found),
         invisible=None if visibility in _INHERITED else visibility in ("hidden", "collapse"),
-        tiny=_is_tiny(found["font-size"]) if "font-size" in found else None,
-        colour=shade(found.get("color", "")),
-        background=_background(found.get("background-image", "")) or _background(found.get("background", "")),
+        tiny=_is_tiny(value("font-size", "inherit")),
+        colour=shade(value("color", "")),
+        background=_background(value("background-image", "")) or _background(value("background", "")),
     )
 
 
@@ -93,12 +101,16 @@ def _is_gone(found: dict[str, str]) -> bool:
     )
 
 
-def _is_tiny(size: str) -> bool | None:
+@lru_cache(maxsize=256)
+def _is_tiny(font: str) -> bool | None:
+    """Of a size, or of the shorthand for a whole font."""
+    size = found[0] if (found := _SIZE_IN_FONT.search(font)) else font
     if _TINY.fullmatch(size):
         return True
     return None if _NEAR_INHERITED_SIZE.fullmatch(size) else False
 
 
+@lru_cache(maxsize=256)
 def _background(value: str) -> str:
     """An image is left as it is written, and so equals no colour."""
     background = shade(value)

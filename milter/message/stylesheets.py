@@ -6,13 +6,14 @@ before it is tried, because a few dozen bytes of CSS can otherwise take seconds.
 
 import re
 from functools import lru_cache
-from typing import NamedTuple, cast
+from typing import cast
 
+import msgspec
 from turbohtml import Document, Element, SelectorSyntaxError, XPath
 from turbohtml.convert import css_specificity
 from turbohtml.cssom import StyleSheet
 
-from milter.message.styles import relevant
+from milter.message.styles import MAX_DECLARATIONS, PLAIN, Style, relevant, style_of
 
 # The HTML parts of a message share these.
 MAX_STYLESHEET = 40_000  # characters
@@ -42,81 +43,87 @@ _UNUSUALLY_DEEP = "*>" * _USUAL_DEPTH + "*"
 _MANY_ATTRIBUTES = XPath("boolean(/descendant::*/@*[24])")
 
 
-class Rule(NamedTuple):
-    selector: str  # "" if it is too long or of a kind whose cost is not known
-    declarations: str
+class Rule(msgspec.Struct, frozen=True):
+    selector: str = ""  # none if the rule cannot be followed
+    declarations: str = ""
+    style: Style = PLAIN
+    specificity: tuple[int, int, int] = (0, 0, 0)
     classes: frozenset[str] = frozenset()  # that a document must have for it to match, in lower case
     tests: int = 0  # the number of its simple selectors
     climbs: bool = False  # whether it has a combinator, and so looks at other elements
 
 
+Matches = list[tuple[Rule, list[Element]]]  # the weakest rule first
+_UNFOLLOWED = Rule()
+
+
 @lru_cache(maxsize=64)  # a sender's mail all has the same sheet
 def rules_of(sheet: str, pages: int) -> tuple[Rule, ...]:
-    """The weakest first. A rule without a selector stands for those that cannot be followed."""
+    """The weakest first."""
+    most = MAX_SELECTORS // pages
     source = _ON_DESKTOP.sub(r"\1", _COMMENT.sub("", sheet[: MAX_STYLESHEET // pages]))
-    blocks = source.split("}", 2 * MAX_SELECTORS // pages)
-    complete = len(sheet) <= MAX_STYLESHEET // pages and "}" not in blocks[-1]
-    selectors = []
-    for parsed in StyleSheet(source if complete else "}".join(blocks[:-1])).rules:
-        if declarations := relevant(parsed.style.text):
-            selectors += [
-                (selector.strip(), declarations)
-                for selector in parsed.selector_text.split(",", MAX_SELECTORS)
+    rules: list[Rule | None] = []
+    for each in StyleSheet(_first_blocks(source, 2 * most)).rules:
+        if len(rules) <= most and (declarations := relevant(each.style.text)):
+            rules += [
+                _rule(selector.strip(), declarations) for selector in each.selector_text.split(",", most)
             ]
-    ranked = []
-    for selector, declarations in selectors[: MAX_SELECTORS // pages]:
-        if _NOT_AT_REST.search(selector):
-            continue
-        try:
-            rule = _rule(selector, declarations)
-            ranked.append((css_specificity(selector)[0] if rule.selector else (0, 0, 0), rule))
-        except SelectorSyntaxError:  # a mail client drops the rule too
-            continue
-    ranked.sort(key=lambda pair: pair[0])
-    rules = tuple(rule for _, rule in ranked)
-    return rules if complete and len(selectors) <= MAX_SELECTORS // pages else (*rules, Rule("", ""))
+    if len(rules) > most or len(sheet) > MAX_STYLESHEET // pages or source.count("}") > 2 * most:
+        rules.append(_UNFOLLOWED)
+    return tuple(sorted(filter(None, rules), key=lambda rule: rule.specificity))
 
 
 def apply_rules(
-    rules: tuple[Rule, ...],
-    document: Document,
-    declared: dict[Element, str],
-    *,
-    tags: int,
-    length: int,
-    pages: int,
-) -> bool:
-    """Add each rule's declarations to those of its elements. False if some could not be followed."""
+    rules: tuple[Rule, ...], document: Document, *, tags: int, length: int, pages: int
+) -> tuple[Matches, bool]:
+    """The rules with their elements, and whether all could be followed."""
     all_classes = " ".join(cast(list[str], _CLASSES(document)))
     classes = set(all_classes.lower().split())
-    rules = tuple(rule for rule in rules if rule.classes <= classes)
-    reach = _reach(document, length) if any(rule.climbs for rule in rules) else 1
-    steps_left, complete = MAX_STEPS // pages, True
-    for rule in rules:
+    possible = [rule for rule in rules if rule.classes <= classes]
+    reach = _reach(document, length) if any(rule.climbs for rule in possible) else 1
+    matches: Matches = []
+    steps_left = MAX_STEPS // pages
+    for rule in possible:
         characters = length if "[" in rule.selector else len(all_classes)
         steps = rule.tests * (tags * (reach if rule.climbs else 2) + characters)
-        if not rule.selector or steps > steps_left:
-            complete = False
-            continue
-        elements = document.select(rule.selector)
-        steps_left -= steps + len(elements) * (_STEPS_A_MATCH + _STEPS_A_CHARACTER * len(rule.declarations))
-        if steps_left < 0:
-            return False
-        for element in elements:
-            declared[element] = declared.get(element, "") + rule.declarations
-    return complete
+        if rule.selector and steps <= steps_left:
+            elements = document.select(rule.selector)
+            steps_left -= steps + len(elements) * (
+                _STEPS_A_MATCH + _STEPS_A_CHARACTER * len(rule.declarations)
+            )
+            if steps_left >= 0:
+                matches.append((rule, elements))
+    return matches, len(matches) == len(possible)
 
 
-def _rule(selector: str, declarations: str) -> Rule:
-    if len(selector) > MAX_SELECTOR:
-        return Rule("", declarations)
+def _first_blocks(source: str, most: int) -> str:
+    return source if source.count("}") <= most else "}".join(source.split("}", most)[:-1])
+
+
+def _rule(selector: str, declarations: str) -> Rule | None:
+    """None if a mail client would not apply it."""
+    if len(selector) > MAX_SELECTOR or len(declarations) > MAX_DECLARATIONS:
+        return _UNFOLLOWED
+    return _short_rule(selector, declarations)
+
+
+@lru_cache(maxsize=1024)  # many senders start their sheets with the same rules
+def _short_rule(selector: str, declarations: str) -> Rule | None:
+    if _NOT_AT_REST.search(selector):
+        return None
     simple = _SIMPLE_SELECTOR.findall(selector)
     combinators = _SIMPLE_SELECTOR.sub("", selector)
-    if combinators.strip(" \t\n>+~"):
-        return Rule("", declarations)
+    if combinators.strip(" \t\n>+~"):  # a kind of selector whose cost is not known
+        return _UNFOLLOWED
+    try:
+        specificity = css_specificity(selector)[0]
+    except SelectorSyntaxError:
+        return None
     return Rule(
         selector=_SIMPLE_SELECTOR.sub(_under_either_name, selector),
         declarations=declarations,
+        style=style_of(declarations),
+        specificity=specificity,
         classes=frozenset([each[1:].lower() for each in simple if each[0] == "."]),
         tests=len(simple),
         climbs=bool(combinators),

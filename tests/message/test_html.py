@@ -23,7 +23,7 @@ from tests.message.samples import multipart, page, part
         ),
         (f"<!-- {'x' * 200_000} -->late", "late"),
         (f"{'early ' * 300}<!-- {'x' * 30_000} -->late", "early " * 300 + "late"),
-        ("Vi<span style='font-size:0'> </span>ag<div hidden>x</div>ra", "Viagra"),
+        ("V<br hidden>i<span style='font-size:0'> </span>ag<div hidden>x</div>ra", "Viagra"),
     ],
     ids=range(11),
 )
