@@ -21,7 +21,15 @@ _HEADER_COST = 1000  # so that many short headers use that up too
 _NAME = b"authentication-results"
 # Subject is not among them: our subject tag adds one at the top of a message that has none.
 _AUTHORS_HEADERS = frozenset(b"from sender reply-to to cc date message-id mime-version content-type".split())
-_WRITTEN_BY_VERIFIERS = (_NAME, b"received-spf", b"dkim-filter", b"dmarc-filter", b"arc-", b"x-")
+_WRITTEN_BY_VERIFIERS = (
+    _NAME,
+    b"received-spf",
+    b"dkim-filter",
+    b"dmarc-filter",
+    b"arc-",
+    b"x-spam",
+    b"x-virus",
+)
 # Comments may come before the id, and OpenDKIM can add "/" and the queue id after it.
 _ID = re.compile(r'(?:\s*+\((?:[^()]++|\([^()]*+\)){0,9}\)){0,9}\s*+"?([^\s";/(]*+)')
 _QUOTED = r'"[^"]*+"'

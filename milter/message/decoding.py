@@ -7,9 +7,7 @@ from itertools import islice
 _CR = ord("\r")  # `in` finds a number several times as fast as a string
 # Postfix cuts a line after 998 bytes, even in mid-word, and goes on after a space.
 _CUT_LINE = re.compile(rb"\n (?<=\n.{998}\n )")
-_SHORT_LINES = re.compile(rb"(?>.{0,997}\n)*.{0,997}\Z", re.DOTALL)  # takes a dozen lines at a step
 _BARE_CR = re.compile(rb"\r(?!\n)")
-_ANY_QUOTED_FROM = re.compile(rb"From (?<=>From )")  # quicker to rule out than the pattern below
 _QUOTED_FROM = re.compile(rb"\n>+From ")
 _PADDED_BREAK = re.compile(rb"= [ \t]*+\n")  # RFC 2045, section 6.7: transport may add the white space
 _NOT_BASE64 = bytes(range(256)).translate(
@@ -29,9 +27,7 @@ def undo_delivery(lines: bytes | bytearray) -> bytes:
         else:  # twice as fast, search included
             lines = lines.replace(b"\r", b"")
     plain = b"\n" + lines.replace(b"\0", b"\x80")  # as Dovecot serves it
-    if len(plain) > 1000 and not _SHORT_LINES.match(plain):
-        plain = _CUT_LINE.sub(b"", plain)
-    return _QUOTED_FROM.sub(b"\nFrom ", plain) if _ANY_QUOTED_FROM.search(plain) else plain
+    return _QUOTED_FROM.sub(b"\nFrom ", _CUT_LINE.sub(b"", plain))
 
 
 def transfer_decode(body: bytes | bytearray, encoding: bytes) -> bytes:

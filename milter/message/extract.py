@@ -140,10 +140,11 @@ def _content(
         links = clip("\n".join(dict.fromkeys(body.links)).encode(errors="replace"), MAX_LINKS)
         markup = clip("".join(body.markup).encode(errors="replace"), MAX_MARKUP)
     notes += [b"part:" + kind for kind in structure.containers]
-    names = 0
+    names_left = MAX_FILE_NAMES
     for part in structure.parts:
         notes.append(b"part:" + part.type)
-        if part.name and (names := names + 1) <= MAX_FILE_NAMES:
+        if part.name and names_left:
+            names_left -= 1
             notes.append(b"file:" + readable(part.name[: 4 * MAX_FILE_NAME], MAX_FILE_NAME, notes))
     return Extract(
         headers=headers,

@@ -18,7 +18,7 @@ MARKUP_SOURCE = 1200  # characters whose start tags are kept
 # The standard's repair of misnested formatting elements takes more than linear time, and copies their
 # attributes. In a document above either size, they are parsed as ordinary elements.
 _MANY_TAGS = 1000
-_MANY_COPIES = 20_000_000  # tags times characters
+_MANY_COPIES = 4_000_000  # tags times characters
 
 _FORMATTING = rf"(?=(?:{FORMATTING})\b)"
 _FORMATTING_START = re.compile(f"<{_FORMATTING}", re.IGNORECASE)
@@ -54,6 +54,7 @@ def render(source: str, pages: int = 1) -> Page:
 
 
 def _parse(source: str, tags: int) -> turbohtml.Document:
+    """With `x-` before the names of formatting elements, if the document is large."""
     if tags > _MANY_TAGS or tags * len(source) > _MANY_COPIES:
         source = _FORMATTING_END.sub("</x-", _FORMATTING_START.sub("<x-", source))
     return turbohtml.parse(source, positions=False, allow_declarative_shadow_roots=False)

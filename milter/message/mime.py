@@ -172,7 +172,7 @@ class _Walk:
             if closes and not (boundary.endswith(b"--") and (boundary := boundary[:-2]) in self.open):
                 continue
             if end is None:
-                end = max(line.start() - (raw[line.start() - 1] == 13), at)
+                end = max(line.start() - (raw[line.start() - 1] == ord("\r")), at)
             while next(reversed(self.open)) != boundary:  # inner multiparts that were never closed
                 self.open.popitem()
             if not closes:

@@ -14,6 +14,7 @@ from milter.message.addresses import (
     likely_addresses,
 )
 from milter.message.authentication import Result
+from milter.message.charsets import header_text
 from milter.message.headers import senders_id
 from milter.message.mime import Structure, walk
 from milter.message.received import route
@@ -25,6 +26,7 @@ MAX_SIGNERS = 5
 MAX_REFERENCES = 4
 MAX_RECIPIENTS = 50
 MAX_PARSED = 4096  # bytes of one header
+_MAX_DECODED = 600
 
 _FROM = frozenset(map(bytes, product(b"Ff", b"Rr", b"Oo", b"Mm")))  # saves lowering every name
 _BRACKETED_ID = re.compile(rb"<([!-;=?-~]{1,250}+)>")
@@ -103,6 +105,8 @@ def _from_headers(structure: Structure) -> list[bytes]:
 
 def _author(headers: list[bytes]) -> tuple[str, tuple[str, ...]]:
     """The one From address, if there is just one, and all that are claimed."""
+    if not headers:
+        return "", ()
     found: list[str] = []
     limit = MAX_CLAIMED if len(headers) == 1 else 2
     for header in _both_ends(headers):
@@ -110,7 +114,9 @@ def _author(headers: list[bytes]) -> tuple[str, tuple[str, ...]]:
         if len(headers) == len(parsed) == 1 and parsed[0]:
             return parsed[0], (parsed[0],)
         found += parsed
-        if not all(parsed):
+        if not parsed:  # the whole header may be encoded, and a mail client then shows an address
+            found += likely_addresses(header_text(header[:_MAX_DECODED]).encode(errors="replace"), limit)
+        elif not all(parsed):
             found += likely_addresses(header[:MAX_PARSED] + b" " + header[-MAX_PARSED:], limit)
     return "", tuple(_both_ends(list(dict.fromkeys(filter(None, found)))))
 

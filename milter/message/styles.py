@@ -23,6 +23,7 @@ _RGB = re.compile(r"rgba?\((\d{1,3}),(\d{1,3}),(\d{1,3})(,0\))?")
 _SIZES = ("height", "max-height", "width", "max-width")
 _OFFSETS = frozenset(("left", "top", "margin-left", "margin-top", "text-indent"))
 _SAME_AS = {"font": "font-size", "background-color": "background"}  # as far as they matter here
+_GEOMETRY = _OFFSETS.union(_SIZES)
 _INHERITED = ("", "inherit", "unset", "currentcolor")
 
 
@@ -49,8 +50,11 @@ PLAIN = Style()
 
 
 def relevant(declarations: str) -> str:
-    """Only the declarations that `style_of` looks at."""
-    return "".join([f";{name}:{value}{important}" for name, value, important in _parse(declarations)])
+    """The declarations that `style_of` looks at, or "" if they only size or place a visible box."""
+    parsed = _parse(declarations)
+    kept = "".join([f";{name}:{value}{important}" for name, value, important in parsed])
+    only_geometry = _GEOMETRY.issuperset([name for name, _, _ in parsed])
+    return "" if only_geometry and not style_of(kept[-MAX_DECLARATIONS:]).gone else kept
 
 
 @lru_cache(maxsize=2048)

@@ -25,7 +25,6 @@ FORMATTING = "[abisu]|big|code|em|font|nobr|small|strike|strong|tt"  # see `html
 _STEPS_A_MATCH, _STEPS_A_CHARACTER = 100, 10  # of noting a match, and of reading its declarations
 _USUAL_DEPTH, _PARSERS_DEPTH = 64, 512
 
-_COMMENT = re.compile(r"/\*.*?(?:\*/|$)|<!--|-->", re.DOTALL)
 # The library skips every @media block. These are the ones that hold on any desktop screen.
 _ON_DESKTOP = re.compile(
     r"@media(?:\s|only|screen|all|and|\(\s*+min-width\s*+:\s*+\d{1,3}px\s*+\)){1,20}"
@@ -38,8 +37,8 @@ _SIMPLE_SELECTOR = re.compile(
 )
 _NOT_AT_REST = re.compile(r"::|:(?:hover|active|focus|visited|checked|before|after|first-l|-)")
 _FORMATTING_TYPE = re.compile(rf"(?:{FORMATTING})", re.IGNORECASE)
-_CLASSES = XPath("/descendant::*/@class")
-_UNUSUALLY_DEEP = "*>" * _USUAL_DEPTH + "*"
+_CLASSES, _IDS = XPath("/descendant::*/@class"), XPath("/descendant::*/@id")
+_UNUSUALLY_DEEP = XPath("/*" * _USUAL_DEPTH)
 _MANY_ATTRIBUTES = XPath("boolean(/descendant::*/@*[24])")
 
 
@@ -48,7 +47,7 @@ class Rule(msgspec.Struct, frozen=True):
     declarations: str = ""
     style: Style = PLAIN
     specificity: tuple[int, int, int] = (0, 0, 0)
-    classes: frozenset[str] = frozenset()  # that a document must have for it to match, in lower case
+    names: frozenset[str] = frozenset()  # the classes and ids that it needs, in lower case
     tests: int = 0  # the number of its simple selectors
     climbs: bool = False  # whether it has a combinator, and so looks at other elements
 
@@ -61,7 +60,7 @@ _UNFOLLOWED = Rule()
 def rules_of(sheet: str, pages: int) -> tuple[Rule, ...]:
     """The weakest first."""
     most = MAX_SELECTORS // pages
-    source = _ON_DESKTOP.sub(r"\1", _COMMENT.sub("", sheet[: MAX_STYLESHEET // pages]))
+    source = _ON_DESKTOP.sub(r"\1", sheet[: MAX_STYLESHEET // pages].replace("<!--", "").replace("-->", ""))
     rules: list[Rule | None] = []
     for each in StyleSheet(_first_blocks(source, 2 * most)).rules:
         if len(rules) <= most and (declarations := relevant(each.style.text)):
@@ -78,8 +77,8 @@ def apply_rules(
 ) -> tuple[Matches, bool]:
     """The rules with their elements, and whether all could be followed."""
     all_classes = " ".join(cast(list[str], _CLASSES(document)))
-    classes = set(all_classes.lower().split())
-    possible = [rule for rule in rules if rule.classes <= classes]
+    names = set(" ".join([all_classes, *cast(list[str], _IDS(document))]).lower().split())
+    possible = [rule for rule in rules if rule.names <= names]
     reach = _reach(document, length) if any(rule.climbs for rule in possible) else 1
     matches: Matches = []
     steps_left = MAX_STEPS // pages
@@ -124,7 +123,7 @@ def _short_rule(selector: str, declarations: str) -> Rule | None:
         declarations=declarations,
         style=style_of(declarations),
         specificity=specificity,
-        classes=frozenset([each[1:].lower() for each in simple if each[0] == "."]),
+        names=frozenset([each[1:].lower() for each in simple if each[0] in ".#"]),
         tests=len(simple),
         climbs=bool(combinators),
     )
@@ -137,6 +136,6 @@ def _under_either_name(simple: re.Match[str]) -> str:
 
 def _reach(document: Document, length: int) -> int:
     """The most steps that it takes to test all the ancestors of one element."""
-    if document.select_one(_UNUSUALLY_DEEP) or _MANY_ATTRIBUTES(document):
+    if _UNUSUALLY_DEEP(document) or _MANY_ATTRIBUTES(document):
         return _PARSERS_DEPTH + length // 32  # an attribute has four characters and takes an eighth of a step
     return _USUAL_DEPTH

@@ -51,6 +51,7 @@ def test_html_reads_as_it_is_shown(html, seen):
         '<p style="display:/**/none!important;display:block">{}</p>',
         '<div style="font-size:0"><p style="font-size:1.2em"><b>{}</b></div>',
         "<style>u {{font-size:0}}</style><u>{}</u>",
+        "<style><!-- /* a */ div /* b */ u {{left:-9999px}} --></style><div><u>{}</u></div>",
         "<style>u {{font-size:0}}</style>" + "<i></i>" * 600 + "<u>{}</u>",
         "<style>div > p + p {{opacity:0}}</style><div><p></p><p>{}</div>",
         "<style>.a p:first-child {{visibility:hidden}}</style><div class=a><div><p>{}</div></div>",

@@ -57,6 +57,29 @@ def test_the_identity_is_frozen_because_ledgers_hold_it():
     assert read(raw).identity.hex() == "2fb0b348bb201a7c05cd1cf693794c79"
 
 
+@pytest.mark.parametrize(
+    ("raw", "stored"),
+    [
+        (
+            multipart(part("<svg>" * 900, "image/svg+xml", "base64"), page("a"), part("b", "text/calendar")),
+            "dbd20ca9d8fa8c4b29974c6253d0fbac",
+        ),
+        (
+            multipart(part("<p>" * 20_000, "text/plain; name=a.html"), part("b"), headers=HEAD),
+            "eadeb10b7a559b943cdc27367ad85cbf",
+        ),
+        (part("to \nmorrow", "text/plain; format=flowed; delsp=yes"), "f0e40bb4af359b28f378fa7a110eefbf"),
+        (
+            multipart(part("Failed"), part(HEAD, "message/rfc822"), headers="From: mailer-daemon@a\n"),
+            "e2f301a70061a7df56f18ba4ade6f098",
+        ),
+    ],
+    ids=["drawing", "page by name", "flowed", "bounce"],
+)
+def test_how_a_part_is_read_does_not_change_the_identity(raw, stored):
+    assert read(raw).identity.hex() == stored
+
+
 def test_a_partial_download_reads_like_the_whole():
     whole = crlf(
         multipart(part(IMAGE * 30, "image/png", "base64"), page("<p>text</p>\n" * 100_000), part("end"))

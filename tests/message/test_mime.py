@@ -1,7 +1,8 @@
+import base64
 import email
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from milter.message.decoding import transfer_decode
@@ -36,6 +37,25 @@ def test_the_walk_finds_the_parts_that_the_standard_library_finds(raw, line_ends
     raw = line_ends(raw)
     found = [(p.type, transfer_decode(raw[p.start : p.end], p.encoding)) for p in walk(raw).parts]
     assert found == expected
+
+
+def base64_up_to_its_padding(written):
+    """The rule of Python 3.11, which made the identities in stored ledgers."""
+    digits, pads = "", 0
+    for character in written:
+        if character.isalnum():
+            digits, pads = digits + character, 0
+        elif character == "=" and len(digits) % 4 >= 2:
+            pads += 1
+            if len(digits) % 4 + pads == 4:
+                break
+    return base64.b64decode(digits[: -1 if len(digits) % 4 == 1 else None] + "==")
+
+
+@settings(derandomize=True, max_examples=300)
+@given(st.text("Ab9==\n*", max_size=30))
+def test_base64_ends_at_the_same_padding_on_every_python(written):
+    assert transfer_decode(written.encode(), b"base64") == base64_up_to_its_padding(written)
 
 
 @pytest.mark.parametrize(

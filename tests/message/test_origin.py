@@ -54,12 +54,13 @@ def test_the_sender_is_the_address_and_never_a_name_or_a_comment(written):
         "From: news@shop.example, win@evil.example\n",
         "From: <news@shop.example> <win@evil.example>\n",
         "From: =?utf-8?q?<news@shop.example>?= <win@evil.example>\n",
+        "From: =?utf-8?q?Win_=3Cwin=40evil.example=3E?=\n",
         'From: "unclosed <win@evil.example>\n',
         "From: " + "(long)\n " * 2000 + "<win@evil.example>\n",
         "".join(f"From: a{n}@shop.example\n" for n in range(50)) + "From: win@evil.example\n",
         "X-Pad: a\n" * 2000 + "From: win@evil.example\n",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_an_ambiguous_sender_is_not_trusted_but_can_be_blocked(headers):
     found = origin(results(f"{PASS}; {SIGNED}") + headers)
@@ -112,6 +113,7 @@ def test_the_sites_own_results_authenticate_a_sender(headers):
         HOP + FROM + results(PASS),
         HOP + HOP + results(PASS) + FROM,
         results("spf=none") + HOP + results(PASS) + FROM,
+        results("spf=none") + "X-Mailer: a\n" + results(SIGNED) + FROM,
         results("dmarc=none header.from=shop.example") + results(PASS) + FROM,
         results("dkim=none") + results(f"{PASS}; {SIGNED}") + FROM,
         results("dmarc=pass header.from=evil.example; dkim=pass header.d=evilshop.example") + FROM,
@@ -120,7 +122,7 @@ def test_the_sites_own_results_authenticate_a_sender(headers):
         results('dkim=pass reason="a header.d=shop.example" header.d=evil.example') + FROM,
         results(f"dmarc=fail header.from=shop.example; {SIGNED}") + FROM,
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_forged_misplaced_and_unaligned_results_authenticate_nobody(headers):
     assert not origin(headers).authenticated
