@@ -23,7 +23,7 @@ SECTIONS = {
         "check": "check",
         "explain": "explain",
     },
-    "See what it did": {"history": "history"},
+    "See what it did": {"history": "history", "report": "report", "console": "console"},
     "Teach": {"retrain": "retrain", "learn": "learn", "forget": "learn", "undo": "undo", "rebuild": "learn"},
     "Measure": {"evaluate": "evaluate", "tune": "tune"},
     "Keep": {"backup": "backup", "restore": "backup"},

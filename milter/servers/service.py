@@ -70,11 +70,9 @@ class Service:
         model: Model | None = None,
         counters: Counters | None = None,
         sources: Sources | None = None,
-        log_message: Callable[[str], None] = log.info,
     ) -> None:
         self.settings = settings
         self.sources = sources or Sources()
-        self.log_message = log_message
         self.model = model
         self.counters = counters or Counters()
         self.sessions: set[Session] = set()
@@ -236,7 +234,7 @@ class Session:
                 line += " verdicts=" + ",".join(kinds)
             answered = zip(decisions, replies, strict=True)
             decisions = [decision for decision, reply in answered if not reply.startswith(b"4")]
-        self.service.log_message(line)
+        log.info("%s", line)
         self.service.recorder.record(decisions, self.interface, queue_id)
 
     def relay_failed(self, reason: str) -> None:

@@ -10,8 +10,8 @@ from milter.config import Settings
 from milter.errors import NbmilterError
 from milter.store.history import search
 from milter.store.history.changes import DAY, oldest_kept
-from milter.store.history.database import HistoryDatabase
 from milter.store.history.entry import Entry
+from milter.store.history.schema import HistoryDatabase
 from milter.store.history.search import Query
 
 PAGE = 500  # messages read at a time

@@ -17,8 +17,8 @@ from milter.config import Settings
 from milter.errors import describe
 from milter.scoring.judge import Decision
 from milter.store.history import changes
-from milter.store.history.database import HistoryDatabase
 from milter.store.history.entry import Entry, Record
+from milter.store.history.schema import HistoryDatabase
 
 MAX_WAITING = 10_000  # messages, of some 4 kB each
 WRITE_SECONDS = 0.5  # between writes

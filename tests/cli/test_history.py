@@ -3,7 +3,7 @@ import json
 import pytest
 
 from milter.store.history import changes
-from milter.store.history.database import HistoryDatabase
+from milter.store.history.schema import HistoryDatabase
 from tests.history import entry, message
 
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from milter.config import MEGABYTE, HistorySettings, Settings
 from milter.errors import NbmilterError
 from milter.store.history import changes, schema
-from milter.store.history.database import HistoryDatabase
+from milter.store.history.schema import HistoryDatabase
 from milter.store.history.search import Query
 from milter.training import history as use_case
 from milter.training.history import History, NotInHistory

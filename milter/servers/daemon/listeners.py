@@ -26,7 +26,7 @@ def listening(listeners: dict[str, Listener]) -> Iterator[Sockets]:
     with ExitStack() as cleanup:
         for name, listener in listeners.items():
             if name not in dict(sockets):
-                sockets.append((name, _open(name, listener.listen, cleanup)))
+                sockets.append((name, open_listener(name, listener.listen, cleanup)))
         yield sockets
 
 
@@ -46,7 +46,7 @@ def _owner(name: str, passed: socket.socket, listeners: dict[str, Listener]) -> 
     raise NbmilterError(f"systemd passed a socket on {address}, but no `listen` in the config matches it")
 
 
-def _open(name: str, address: Address, cleanup: ExitStack) -> socket.socket:
+def open_listener(name: str, address: Address, cleanup: ExitStack) -> socket.socket:
     try:
         if address.path:
             return _open_unix(address.path, cleanup)

@@ -49,9 +49,3 @@ def start_logging() -> None:
     handler.setFormatter(_LogFormat(os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     log.setLevel(logging.INFO)
-
-
-def log_message(line: str) -> None:
-    """What `log.info` would write. Through `logging`, a message's line is a twentieth of its whole cost."""
-    with suppress(OSError):
-        os.write(sys.stderr.fileno(), f"{line}\n".encode())

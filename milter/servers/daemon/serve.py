@@ -13,7 +13,7 @@ from milter.config import Sources
 from milter.errors import NbmilterError
 from milter.servers.counters import INTERFACES, Counters
 from milter.servers.daemon.listeners import address_of, listening
-from milter.servers.daemon.process import log_message, prepare_process, start_logging
+from milter.servers.daemon.process import prepare_process, start_logging
 from milter.servers.daemon.supervisor import Supervisor
 from milter.servers.daemon.systemd import Notifier
 from milter.servers.daemon.worker import SIGNALS, Worker
@@ -29,7 +29,7 @@ def serve(sources: Sources, workers: int = 1) -> None:
     prepare_process()
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # until there are handlers
     notifier = Notifier()
-    service = Service(settings, counters=Counters(workers), sources=sources, log_message=log_message)
+    service = Service(settings, counters=Counters(workers), sources=sources)
     with listening(settings.listeners) as sockets:
         places = ", ".join(f"{name} on {address_of(listener)}" for name, listener in sockets)
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
+from zstandard import ZstdCompressor
 
 from milter.config import MEGABYTE, HistorySettings
-from milter.store.history.database import HistoryDatabase
 from milter.store.history.entry import Entry, Record, searchable_text
-from milter.store.history.schema import details, entries, recipients, state
+from milter.store.history.schema import HistoryDatabase, details, entries, recipients, state
 
 DAY = 86400
 ROWS_A_STATEMENT = 500
@@ -32,7 +32,8 @@ class _Stored(NamedTuple):
 
 def add(database: HistoryDatabase, new: Sequence[Entry], dropped: int = 0) -> None:
     """`dropped` is how many could not be kept since the last call."""
-    blobs = [(msgspec.msgpack.encode(entry.record), entry.extract.pack()) for entry in new]
+    records = [msgspec.msgpack.encode(entry.record) for entry in new]
+    blobs = list(zip(records, _packed_extracts(new), strict=True))
     size = sum(_bytes_on_disk(len(record) + len(extract)) for record, extract in blobs)
     texts = [searchable_text(entry) for entry in new]
     entry_rows: list[tuple[Any, ...]] = []
@@ -43,7 +44,7 @@ def add(database: HistoryDatabase, new: Sequence[Entry], dropped: int = 0) -> No
         for entry, (encoded, extract), text in zip(new, blobs, texts, strict=True):
             number += 1
             record, verdict = entry.record, entry.record.verdict
-            entry_rows.append((entry.time, number, verdict.kind, record.other_flag, text))
+            entry_rows.append((entry.time, number, verdict.kind, record.other_verdict, text))
             detail_rows.append((number, entry.time, entry.identity, encoded, extract))
             recipient_rows += [(user, entry.time, number, verdict.is_spam) for user in record.users]
         _insert(connection, entries, entry_rows)
@@ -125,6 +126,15 @@ def _delete(connection: sa.Connection, rows: Sequence[_Stored]) -> None:
         connection.execute(theirs.where(recipients.c.user.in_(users[start : start + ROWS_A_STATEMENT])))
     size = sum(_bytes_on_disk(row.size) for row in rows)
     connection.execute(state.update().values(bytes=state.c.bytes - size))
+
+
+def _packed_extracts(new: Sequence[Entry]) -> list[bytes]:
+    """As `Extract.pack` gives them, but in one call, for the same reason as in `_insert`."""
+    if not new:
+        return []
+    encoded: list[Any] = [msgspec.msgpack.encode(entry.extract) for entry in new]
+    packed = ZstdCompressor(level=1).multi_compress_to_buffer(encoded)
+    return [packed[position].tobytes() for position in range(len(new))]
 
 
 def _bytes_on_disk(blob_bytes: int) -> int:

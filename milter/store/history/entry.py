@@ -22,8 +22,8 @@ class Record(msgspec.Struct, frozen=True, array_like=True):
     other_flag: bool | None = None  # in a trial, whether the other filter called it spam
 
     @property
-    def trial(self) -> bool:
-        return self.other_flag is not None
+    def other_verdict(self) -> str:
+        return {None: "", True: "spam", False: "ham"}[self.other_flag]
 
 
 class Entry(NamedTuple):

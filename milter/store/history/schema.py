@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
-FORMAT = 1
+from milter.store.side_database import SideDatabase
 
 metadata = MetaData()
 
@@ -24,9 +24,9 @@ entries = Table(
     Column("time", Double, primary_key=True),
     Column("id", BigInteger, primary_key=True, autoincrement=False),
     Column("verdict", Text, nullable=False),
-    Column("other_flag", Boolean),  # in a trial, whether the other filter called it spam
+    Column("other_verdict", Text, nullable=False),  # in a trial, the other filter's "spam" or "ham"; else ""
     Column("searchable", Text, nullable=False),  # see `searchable_text`
-    Index("history_entries_by_verdict", "verdict", "other_flag", "time"),
+    Index("history_entries_by_verdict", "verdict", "other_verdict", "time"),
     sqlite_with_rowid=False,
 )
 
@@ -49,3 +49,7 @@ recipients = Table(
     Column("flagged", Boolean, nullable=False),
     sqlite_with_rowid=False,
 )
+
+
+class HistoryDatabase(SideDatabase):
+    suffix, state, format = "-history", state, 1

@@ -1,5 +1,6 @@
 """Finding messages in the history."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,10 @@ import sqlalchemy as sa
 
 from milter.errors import NbmilterError
 from milter.message.extract import Extract
-from milter.store.history.database import HistoryDatabase
 from milter.store.history.entry import Entry, Record, folded
-from milter.store.history.schema import details, entries, recipients
+from milter.store.history.schema import HistoryDatabase, details, entries, recipients
 
 MAX_ID = 2**63 - 1
-_ESCAPE = "/"
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def search(database: HistoryDatabase, query: Query, limit: int) -> list[Entry]:
     """The newest that match, newest first."""
     source: sa.FromClause = entries
     time, number = entries.c.time, entries.c.id
-    conditions = _text_conditions(query, sqlite=bool(database.path))
+    conditions = _text_conditions(query)
     if query.user:
         source = recipients.join(entries, (recipients.c.time == time) & (recipients.c.id == number))
         time, number = recipients.c.time, recipients.c.id
@@ -46,7 +45,7 @@ def search(database: HistoryDatabase, query: Query, limit: int) -> list[Entry]:
     if query.verdict:
         conditions.append(verdict == query.verdict)
     if query.disagreements:
-        conditions.append(entries.c.other_flag != (verdict == "spam"))
+        conditions.append(entries.c.other_verdict == sa.case((verdict == "spam", "ham"), else_="spam"))
     if query.before:
         conditions.append(sa.tuple_(time, number) < query.before)
     newest = sa.select(number).select_from(source).where(time >= query.since, *conditions)
@@ -74,20 +73,15 @@ def _entry(row: sa.Row[Any]) -> Entry:
         raise NbmilterError(f"message {row.id} in the history is damaged") from None
 
 
-def _text_conditions(query: Query, sqlite: bool) -> list[sa.ColumnElement[bool]]:
-    """A plain search of the whole column comes first: it is the quicker, and rules out nearly every row."""
-    position = sa.func.instr if sqlite else sa.func.strpos
-    wanted = [
-        (query.text, ""),
-        (query.sender, "%{}%\n%\n%"),
-        (query.subject, "%\n%{}%\n%"),
-        (query.queue_id, "%\n{}"),
-    ]
+def _text_conditions(query: Query) -> list[sa.ColumnElement[bool]]:
+    """Patterns on the lines of `searchable_text`. The plain one is first, as it rules rows out faster."""
     conditions: list[sa.ColumnElement[bool]] = []
-    for text, place in wanted:
-        if text := folded(text.strip()):
-            conditions.append(position(entries.c.searchable, text) > 0)
-            if place:
-                literal = "".join(_ESCAPE + c if c in f"%_{_ESCAPE}" else c for c in text)
-                conditions.append(entries.c.searchable.like(place.format(literal), escape=_ESCAPE))
+    for text, patterns in (
+        (query.text, ["%{}%"]),
+        (query.sender, ["%{}%", "%{}%\n%\n%"]),
+        (query.subject, ["%{}%", "%\n%{}%\n%"]),
+        (query.queue_id, ["%{}%", "%\n{}"]),
+    ):
+        if literal := re.sub(r"([%_/])", r"/\1", folded(text.strip())):
+            conditions += [entries.c.searchable.like(each.format(literal), escape="/") for each in patterns]
     return conditions

@@ -1,0 +1,51 @@
+"""Counting the history's messages, from its indexes alone where that can be done."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, get_args
+
+import sqlalchemy as sa
+
+from milter.scoring.verdict import Kind
+from milter.store.history.schema import HistoryDatabase, entries, recipients, state
+
+Verdicts = Counter[tuple[str, str]]  # messages, by our verdict and the other filter's
+
+
+class Health(NamedTuple):
+    newest: float | None  # when the latest message came
+    dropped: int
+    dropped_at: float | None
+
+
+def by_period(database: HistoryDatabase, bounds: Sequence[float], user: str = "") -> list[Verdicts]:
+    """For each period from one bound up to the next."""
+    kinds = (entries.c.verdict, entries.c.other_verdict)
+    start, end = sa.bindparam("a", type_=sa.Double), sa.bindparam("b", type_=sa.Double)
+    query = sa.select(*kinds, sa.func.count()).group_by(*kinds)
+    if user:
+        theirs = (recipients.c.time == entries.c.time) & (recipients.c.id == entries.c.id)
+        query = query.join_from(recipients, entries, theirs).where(recipients.c.user == user)
+        query = query.where(recipients.c.time >= start, recipients.c.time < end)
+    else:  # naming every verdict lets the index by verdict serve a range of time
+        query = query.where(kinds[0].in_(get_args(Kind)), kinds[1].in_(("", "spam", "ham")))
+        query = query.where(entries.c.time >= start, entries.c.time < end)
+    with database.reading() as connection:
+        periods = (connection.execute(query, {"a": a, "b": b}) for a, b in pairwise(bounds))
+        return [Counter({(ours, other): count for ours, other, count in rows}) for rows in periods]
+
+
+def by_user(database: HistoryDatabase, since: float) -> dict[str, tuple[int, int]]:
+    """How many were scored for each, and how many of those were flagged."""
+    flagged = sa.func.count().filter(recipients.c.flagged)
+    query = sa.select(recipients.c.user, sa.func.count(), flagged).where(recipients.c.time >= since)
+    with database.reading() as connection:
+        rows = connection.execute(query.group_by(recipients.c.user))
+        return {user: (scored, flagged) for user, scored, flagged in rows}
+
+
+def health(database: HistoryDatabase) -> Health:
+    newest = sa.select(sa.func.max(entries.c.time)).scalar_subquery()
+    with database.reading() as connection:
+        return Health._make(connection.execute(sa.select(newest, state.c.dropped, state.c.dropped_at)).one())
