@@ -43,7 +43,7 @@ def test_the_shell_completes_commands(nbmilter, monkeypatch):
         "COMP_CWORD": "1",
     }.items():
         monkeypatch.setenv(name, value)
-    assert nbmilter().stdout.split() == ["plain,retrain", "plain,rebuild", "plain,restore"]
+    assert nbmilter().stdout.split() == ["plain,report", "plain,retrain", "plain,rebuild", "plain,restore"]
 
 
 @pytest.mark.parametrize(
