@@ -1,16 +1,14 @@
-"""Two-class Naive Bayes over hashed features, learnt and unlearnt one sample at a time.
+"""Two-class Naive Bayes over hashed features, learnt and unlearnt a batch of samples at a time.
 
-A sample is a sorted array of distinct slots. The bits above `bits` name a slot's field, and a sample
-has at least one slot in every field. Each field is a model of its own, whose score is its
-log-likelihood ratio for the positive class, normalised by the sample's length.
+A sample has several fields, and each field is a model of its own. A field's features come in stages,
+such as the paragraphs of a text, and it gets a score after each stage.
 
 Counts are integers, so taking back what was added is exact. Taking back more raises ValueError and
-changes nothing.
+changes nothing. A sample's scores do not depend on the batch that it is in.
 """
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -24,131 +22,149 @@ if TYPE_CHECKING:
 
     Slots = NDArray[np.uint32]
     Floats = NDArray[np.float64]
-    Bounds = NDArray[np.intp]
+    Integers = NDArray[np.intp]
 
 UNIT = 16  # the count that a sample of full weight adds
-_LEAST_WEIGHT = 0.06
-_USUAL_LENGTH = 1000
-_LENGTH_POWER = 0.8  # evidence overlaps, so twice the features are little more than the same evidence
+_EVEN = np.float32(1e-20)  # the log ratio of a feature with equal counts: 0 marks a slot that is not in use
 
 
-class Counts:
-    """A fixed table of a negative and a positive count a slot, which knows what has changed in it."""
+class Samples:
+    """The distinct slots of each sample, in the order of samples, then fields, then stages."""
 
-    def __init__(self, size: int) -> None:
-        self.table = np.zeros((size, 2), "<u4")
-        self._pairs = _as_pairs(self.table)
-        self._changed = np.zeros(size, np.bool_)
+    def __init__(self, slots: Slots, lengths: Integers) -> None:
+        """`lengths[sample, field, stage]` is the number of slots there."""
+        self.slots, self.lengths = slots, lengths
 
-    def add(self, slots: Slots, positive: bool, weight: int) -> int:
-        """Returns by how many the slots in use have grown."""
-        places = slots.astype(np.intp)
-        counts = self.table.take(places, axis=0)
-        pairs = _as_pairs(counts)
-        before = np.count_nonzero(pairs)
-        counts[:, int(positive)] += weight % 2**32  # unsigned, so it subtracts by wrapping round
-        self._pairs[places] = pairs
-        self._changed[places] = True
-        return int(np.count_nonzero(pairs) - before)
+    def __len__(self) -> int:
+        return len(self.lengths)
 
-    def check_holds(self, slots: Slots, positive: bool, weight: int) -> None:
-        if (self.table.take(slots, axis=0)[:, int(positive)] < weight).any():
-            raise ValueError("cannot unlearn a sample that was not learnt")
+    def __getitem__(self, run: slice) -> Samples:
+        first, last, _ = run.indices(len(self))
+        start, lengths = self.lengths[:first].sum(), self.lengths[first:last]
+        return Samples(self.slots[start : start + lengths.sum()], lengths)
 
-    def dump(self, whole: bool) -> bytes:
-        """The counts of the slots in use, or of those changed since the last dump; then those slots."""
-        slots = np.flatnonzero(self._pairs != 0 if whole else self._changed)
-        self._changed = np.zeros(len(self._pairs), np.bool_)
-        return self._pairs.take(slots).tobytes() + slots.astype("<u4").tobytes()
+    def sums(self, values: NDArray[np.float32]) -> Floats:
+        """From `values[row, slot]`, the running totals `[row, sample, field, stage]` of each field."""
+        lengths = self.lengths.ravel()
+        filled = lengths.nonzero()[0]
+        starts = (lengths.cumsum() - lengths).take(filled)
+        by_stage = np.zeros((len(values), len(lengths)))
+        by_stage[:, filled] = np.add.reduceat(values, starts, axis=1)
+        return by_stage.reshape(len(values), *self.lengths.shape).cumsum(axis=3)
 
-    def apply(self, dump: bytes | memoryview) -> None:
-        size = len(dump) // 12
-        self._pairs[np.frombuffer(dump, "<u4", offset=8 * size)] = np.frombuffer(dump, np.uint64, size)
+
+class Evidence(NamedTuple):
+    """Each array is indexed by sample, field and stage, and covers the stages so far."""
+
+    total: Floats  # the log-likelihood ratio for the positive class
+    squares: Floats  # the sum of the squares of each known feature's ratio
+    known: Floats  # the number of features that have been learnt
 
 
 class Totals(NamedTuple):
-    """A field's sums over all that it has learnt. Pairs are negative, positive."""
+    """Sums over all that has been learnt, a row for each field. Pairs are negative, positive."""
 
-    samples: tuple[int, int] = (0, 0)
-    features: tuple[int, int] = (0, 0)
-    vocabulary: int = 0
-    absence: float = 0.0  # Bernoulli's log-likelihood ratio for a sample with none of the vocabulary
+    samples: list[list[int]]
+    features: list[list[int]]
+    vocabulary: list[int]
 
 
 class OnlineMultinomial:
     """A feature that was never learnt is dropped; any other has the Lidstone estimate in each class."""
 
-    default_alpha = 0.13
-    margin = 0.09  # the score towards its label at which a sample has half weight
-    softness = 0.06
-    slope = 38.0  # log-odds for a unit of the mean score, as calibration usually finds it
-
-    def __init__(self, fields: int, bits: int, alpha: float) -> None:
-        self.counts = Counts(fields << bits)
-        self._edges = np.arange(fields + 1, dtype=np.uint32) << bits
+    def __init__(self, field_sizes: Sequence[int], alpha: float) -> None:
+        """The first field has the first slots, and so on."""
+        self._edges = np.cumsum([0, *field_sizes])
         self._alpha = alpha * UNIT
-        self.totals = [Totals()] * fields
-        self._shifts = np.zeros(fields)  # `_shift` of each field's totals
+        self.counts = np.zeros((self._edges[-1], 2), "<u4")
+        self._pairs = self.counts.view(np.uint64).ravel()  # both counts as one number, to move at once
+        # The part of each slot's log ratio that its own counts give. `_shifts` has the rest, by field.
+        self._ratios = np.zeros(len(self.counts), np.float32)
+        self._changed: list[Integers] | None = None  # since the last dump; None if there was none
+        self._samples = np.zeros((len(field_sizes), 2), np.int64)
+        self._features = np.zeros((len(field_sizes), 2), np.int64)
+        self._vocabulary = np.zeros(len(field_sizes), np.int64)
+        self._derive()
 
-    def scores(self, slots: Slots) -> list[float]:
-        """A score for each field."""
-        bounds = slots.searchsorted(self._edges)
-        lengths = bounds[1:] - bounds[:-1]
-        present, absent = self._log_ratios(slots, bounds, lengths)
-        sums = np.add.reduceat(present, bounds[:-1]) + absent
-        return [total / _norm(length) for total, length in zip(sums.tolist(), lengths.tolist(), strict=True)]
+    @property
+    def totals(self) -> Totals:
+        return Totals(self._samples.tolist(), self._features.tolist(), self._vocabulary.tolist())
 
-    def evidence(self, slots: Slots) -> tuple[Floats, float]:
-        """The sum of the scores in parts: that of each slot, and that of all the absent features."""
-        bounds = slots.searchsorted(self._edges)
-        lengths = bounds[1:] - bounds[:-1]
-        present, absent = self._log_ratios(slots, bounds, lengths)
-        norms = np.array([_norm(length) for length in lengths])
-        return present / norms.repeat(lengths), float(np.sum(absent / norms))
+    def evidence(self, samples: Samples) -> Evidence:
+        values = np.empty((3, len(samples.slots)), np.float32)
+        ratios = self._ratios.take(samples.slots, out=values[0], mode="clip")  # "raise" would copy it
+        np.square(ratios, out=values[1])
+        values[2] = ratios != 0
+        own, own_squares, known = samples.sums(values)
+        total = own + self._shifts * known
+        return Evidence(total, own_squares + self._shifts * (own + total), known)
 
-    def weights(self, scores: Sequence[float], positive: bool) -> list[int]:
-        """How much to count a sample in each field: nothing where it is already clearly right."""
-        shortfalls = (self.margin - (score if positive else -score) for score in scores)
-        shares = (0.5 + 0.5 * math.tanh(shortfall / self.softness / 2) for shortfall in shortfalls)
-        return [round(share * UNIT) if share >= _LEAST_WEIGHT else 0 for share in shares]
+    def log_ratios(self, slots: Slots) -> Floats:
+        """`log(P(feature | positive) / P(feature | negative))` for each slot; 0 if it was never learnt."""
+        ratios = self._ratios.take(slots)
+        shifted: Floats = ratios + self._shifts[self._field_of(slots), 0] * (ratios != 0)
+        return shifted
 
-    def add(self, slots: Slots, positive: bool, weights: Sequence[int]) -> None:
-        """Count a sample with a weight for each field. Negative weights take it back."""
-        bounds = slots.searchsorted(self._edges).tolist()
-        parts = [(at, slots[bounds[at] : bounds[at + 1]], by) for at, by in enumerate(weights) if by]
-        for _, part, weight in parts:
-            if weight < 0:
-                self.counts.check_holds(part, positive, -weight)
-        for field, part, weight in parts:
-            self.totals[field] = self._add(field, part, positive, weight)
-            self._shifts[field] = self._shift(self.totals[field])
+    def add(self, samples: Samples, positive: NDArray[np.bool_], weights: NDArray[np.integer]) -> None:
+        """Count each sample with `weights[sample, field]`. If they are all negative, that takes it back."""
+        lengths = samples.lengths.sum(axis=2)
+        counted = weights != 0
+        if not counted.any():
+            return
+        slots = samples.slots[counted.ravel().repeat(lengths.ravel())].astype(np.intp)
+        cells = 2 * slots + positive.repeat((lengths * counted).sum(axis=1))
+        self._count(slots, cells, weights[counted].repeat(lengths[counted]))
+        classes = np.stack([~positive, positive], axis=1)
+        self._samples += weights.T.astype(np.int64) @ classes
+        self._features += (weights * lengths).T @ classes
+        self._derive()
 
-    def apply(self, totals: Sequence[Totals], dump: bytes | memoryview) -> None:
-        """Catch up with another model, from its `totals` and `counts.dump`."""
-        self.counts.apply(dump)
-        self.totals = list(totals)
-        self._shifts = np.array([self._shift(each) for each in totals])
+    def dump(self, whole: bool) -> bytes:
+        """The counts of the slots in use, or of those changed since the last dump; then those slots."""
+        if whole or self._changed is None:
+            slots = np.flatnonzero(self._ratios != 0)
+        else:
+            slots = _distinct(np.concatenate([np.zeros(0, np.intp), *self._changed]))
+        self._changed = []
+        return self._pairs.take(slots).tobytes() + slots.astype("<u4").tobytes()
 
-    def _add(self, field: int, slots: Slots, positive: bool, weight: int) -> Totals:
-        samples, features, vocabulary, _ = self.totals[field]
-        return Totals(
-            _plus(samples, positive, weight),
-            _plus(features, positive, weight * len(slots)),
-            vocabulary + self.counts.add(slots, positive, weight),
-        )
+    def apply(self, totals: Totals, dump: bytes | memoryview) -> None:
+        """Catch up with another model, from its `totals` and its `dump`."""
+        size = len(dump) // 12
+        slots = np.frombuffer(dump, "<u4", offset=8 * size)
+        pairs = np.frombuffer(dump, np.uint64, size)
+        self._pairs[slots] = pairs
+        self._ratios[slots] = self._own_ratios(pairs)
+        self._samples, self._features, self._vocabulary = map(np.array, totals)
+        self._changed = []
+        self._derive()
 
-    def _shift(self, totals: Totals) -> float:
-        """The log-likelihood ratio of a feature with equal counts."""
-        negative, positive = log_likelihood(0, totals.features, totals.vocabulary or 1, self._alpha)
-        return float(positive - negative)
+    def _count(self, slots: Integers, cells: Integers, amounts: NDArray[np.integer]) -> None:
+        before = self._pairs.take(slots)
+        np.add.at(self.counts.ravel(), cells, amounts.astype(np.uint32))  # it subtracts by wrapping round
+        after = self._pairs.take(slots)
+        if (taking_back := amounts[0] < 0) and (after.view("<u4") > before.view("<u4")).any():
+            self._pairs[slots] = before
+            raise ValueError("cannot unlearn a sample that was not learnt")
+        self._ratios[slots] = self._own_ratios(after)
+        came_or_went = _distinct(slots[(after if taking_back else before) == 0].astype(np.uint32))
+        self._vocabulary += np.diff(came_or_went.searchsorted(self._edges)) * (-1 if taking_back else 1)
+        if self._changed is not None:
+            self._changed.append(slots)
 
-    def _log_ratios(self, slots: Slots, bounds: Bounds, lengths: Bounds) -> tuple[Floats, Floats | float]:
-        """`log(P(feature | positive) / P(feature | negative))` a slot, and the like for absence a field."""
-        counts = self.counts.table.take(slots, axis=0)
-        smoothed = counts + self._alpha
-        present = np.log(smoothed[:, 1] / smoothed[:, 0])
-        present += self._shifts.repeat(lengths) * _as_pairs(counts).astype(np.bool_)
-        return present, 0.0
+    def _own_ratios(self, pairs: NDArray[np.uint64]) -> NDArray[np.float32]:
+        smoothed = pairs.view("<u4").astype(np.float32) + np.float32(self._alpha)
+        ratios: NDArray[np.float32] = np.log(smoothed[1::2] / smoothed[::2])
+        ratios += (pairs != 0) * _EVEN
+        return ratios
+
+    def _derive(self) -> None:
+        """Work out what depends on the totals."""
+        vocabulary = np.maximum(self._vocabulary, 1)[:, None]
+        self._shifts = np.diff(log_likelihood(0, self._features, vocabulary, self._alpha))
+
+    def _field_of(self, slots: NDArray[np.integer]) -> Integers:
+        return self._edges.searchsorted(slots, "right") - 1
 
 
 class OnlineBernoulli(OnlineMultinomial):
@@ -158,70 +174,55 @@ class OnlineBernoulli(OnlineMultinomial):
     the square root of the sample's known features over the mean length.
     """
 
-    default_alpha = 0.2
-    margin = 0.25
-    softness = 0.1
-    slope = 28.0
+    def __init__(self, field_sizes: Sequence[int], alpha: float) -> None:
+        # `[count, field, class]`: how many slots have that count. It saves a pass over the whole table.
+        self._histogram = np.zeros((1, len(field_sizes), 2), np.int64)
+        super().__init__(field_sizes, alpha)
 
-    def __init__(self, fields: int, bits: int, alpha: float) -> None:
-        super().__init__(fields, bits, alpha)
-        # How many of a field's slots have each count, by class: absence without a pass over the table.
-        self._tallies: dict[tuple[int, bool], NDArray[np.intp]] = {}
+    def evidence(self, samples: Samples) -> Evidence:
+        present = super().evidence(samples)
+        fields, counts = self._field_of(samples.slots), self.counts.take(samples.slots, axis=0)
+        lacking = self._samples[fields] - counts + self._alpha
+        if_absent = (np.log(lacking[:, 1] / lacking[:, 0]) + self._shifts[fields, 0]) * counts.any(axis=1)
+        absent = self._all_absent - samples.sums(if_absent[None].astype(np.float32))[0]
+        mean_lengths = np.maximum(self._features.sum(axis=1), 1) / np.maximum(self._samples.sum(axis=1), 1)
+        return present._replace(total=present.total + absent * np.sqrt(present.known / mean_lengths[:, None]))
 
-    def apply(self, totals: Sequence[Totals], dump: bytes | memoryview) -> None:
+    def apply(self, totals: Totals, dump: bytes | memoryview) -> None:
+        slots = np.frombuffer(dump, "<u4", offset=len(dump) // 12 * 8)
+        before = self.counts.take(slots, axis=0)
+        self._recount(slots, before, np.frombuffer(dump, "<u4", before.size).reshape(-1, 2))
         super().apply(totals, dump)
-        self._tallies.clear()
 
-    def _add(self, field: int, slots: Slots, positive: bool, weight: int) -> Totals:
-        tally = self._tally(field, positive)
-        if weight > 0:
-            tally = self._tallies[field, positive] = np.append(tally, np.zeros(weight, np.intp))
-        counts = self.counts.table.take(slots, axis=0)[:, int(positive)].astype(np.intp)
-        np.subtract.at(tally, counts, 1)
-        np.add.at(tally, counts + weight, 1)
-        totals = super()._add(field, slots, positive, weight)
-        absence = self._all_absent(field, True, totals) - self._all_absent(field, False, totals)
-        return totals._replace(absence=absence)
+    def _count(self, slots: Integers, cells: Integers, amounts: NDArray[np.integer]) -> None:
+        touched = _distinct(slots)
+        before = self.counts.take(touched, axis=0)
+        super()._count(slots, cells, amounts)
+        self._recount(touched, before, self.counts.take(touched, axis=0))
 
-    def _tally(self, field: int, positive: bool) -> NDArray[np.intp]:
-        if (field, positive) not in self._tallies:
-            counts = self.counts.table[self._edges[field] : self._edges[field + 1], int(positive)]
-            self._tallies[field, positive] = np.bincount(counts)
-        return self._tallies[field, positive]
+    def _recount(self, slots: NDArray[np.integer], before: Slots, after: Slots) -> None:
+        """Keep the histogram of the slots in use true, as distinct slots change their counts."""
+        more = max(int(after.max(initial=0)) + 1 - len(self._histogram), 0)
+        self._histogram = np.pad(self._histogram, ((0, more), (0, 0), (0, 0)))
+        columns = 2 * self._field_of(slots)[:, None] + np.arange(2)
+        for counts, step in ((before, -1), (after, 1)):
+            cells = counts.astype(np.intp) * self._histogram[0].size + columns
+            np.add.at(self._histogram.ravel(), cells[counts.any(axis=1)].ravel(), step)
 
-    def _all_absent(self, field: int, positive: bool, totals: Totals) -> float:
-        """The sum over the vocabulary of `log(1 - P(feature | class))`."""
-        tally, samples = self._tally(field, positive), totals.samples[positive]
-        counts = np.flatnonzero(tally)
-        features = tally[counts]
-        features[counts == 0] -= features.sum() - totals.vocabulary  # the slots that are no feature
-        return float(np.sum(features * log_likelihood(samples - counts, samples, 2, self._alpha)))
-
-    def _shift(self, totals: Totals) -> float:
-        negative, positive = log_likelihood(0, totals.samples, 2, self._alpha)
-        return float(positive - negative)
-
-    def _log_ratios(self, slots: Slots, bounds: Bounds, lengths: Bounds) -> tuple[Floats, Floats | float]:
-        present, _ = super()._log_ratios(slots, bounds, lengths)
-        counts = self.counts.table.take(slots, axis=0)
-        known = _as_pairs(counts).astype(np.bool_)
-        samples = np.array([totals.samples for totals in self.totals])
-        lacking = samples.repeat(lengths, axis=0) - counts + self._alpha
-        if_absent = (np.log(lacking[:, 1] / lacking[:, 0]) + self._shifts.repeat(lengths)) * known
-        absent = [totals.absence for totals in self.totals] - np.add.reduceat(if_absent, bounds[:-1])
-        mean_lengths = [max(sum(each.features), 1) / max(sum(each.samples), 1) for each in self.totals]
-        shares = np.add.reduceat(known, bounds[:-1], dtype=np.intp) / mean_lengths
-        return present, absent * np.sqrt(shares)
+    def _derive(self) -> None:
+        self._shifts = np.diff(log_likelihood(0, self._samples, 2, self._alpha))
+        counts, fields, classes = self._histogram.nonzero()
+        samples = self._samples[fields, classes]
+        each = log_likelihood(samples - counts, samples, 2, self._alpha) * (2 * classes - 1)
+        # The log-likelihood ratio for a sample with none of the vocabulary
+        self._all_absent = np.bincount(
+            fields, each * self._histogram[counts, fields, classes], len(self._samples)
+        )[:, None]
 
 
-def _as_pairs(counts: NDArray[np.uint32]) -> NDArray[np.uint64]:
-    """A slot's two counts as one number, which is quicker to move and is 0 for a slot not in use."""
-    return counts.view(np.uint64).ravel()
-
-
-def _norm(length: int) -> float:
-    return _USUAL_LENGTH * math.pow(length / _USUAL_LENGTH, _LENGTH_POWER)
-
-
-def _plus(pair: tuple[int, int], positive: bool, amount: int) -> tuple[int, int]:
-    return (pair[0], pair[1] + amount) if positive else (pair[0] + amount, pair[1])
+def _distinct(values: NDArray[np.integer]) -> Integers:
+    """In order. On whole numbers this is several times as fast as `np.unique`."""
+    values = np.sort(values)
+    first = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=first[1:])
+    return values[first].astype(np.intp)

@@ -24,7 +24,15 @@ SECTIONS = {
         "explain": "explain",
     },
     "See what it did": {"history": "history", "report": "report", "console": "console"},
-    "Teach": {"retrain": "retrain", "learn": "learn", "forget": "learn", "undo": "undo", "rebuild": "learn"},
+    "Teach": {
+        "retrain": "retrain",
+        "learn": "learn",
+        "forget": "learn",
+        "labels": "undo",
+        "undo": "undo",
+        "rebuild": "learn",
+    },
+    "Decide by sender": {"allow": "rules", "block": "rules", "rules": "rules"},
     "Measure": {"evaluate": "evaluate", "tune": "tune"},
     "Keep": {"backup": "backup", "restore": "backup"},
 }

@@ -58,7 +58,13 @@ def check(sources: Sources, paths: Sequence[str], user: str, as_json: bool) -> N
 
 def _json_line(name: str, verdict: Verdict) -> str:
     return json.dumps(
-        {"path": name, "verdict": verdict.kind, "score": verdict.score, "probability": verdict.probability}
+        {
+            "path": name,
+            "verdict": verdict.kind,
+            "score": verdict.score,
+            "probability": verdict.probability,
+            "reason": verdict.reason,
+        }
     )
 
 

@@ -44,6 +44,8 @@ def evaluate(
     if report:
         if not index:
             report.touch(0o600)  # it quotes people's mail
+            if report.is_file():
+                report.chmod(0o600)  # it may have been there already
         report.write_text(page(str(index or "the ledger"), trials, measures, settings.model), "utf-8")
     if as_json:
         click.echo(json.dumps(measures._asdict()))

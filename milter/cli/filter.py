@@ -37,9 +37,9 @@ def filter(sources: Sources, user: str) -> None:
 
         from milter.scoring.judge import decide
         from milter.store.database import Database
-        from milter.store.models import StoredModel
+        from milter.training.current import current_model
 
-        model = StoredModel(Database(settings.database, LOCK_SECONDS), settings.model).require()
+        model = current_model(Database(settings.database, LOCK_SECONDS), settings, only_after_upgrade=True)
         [decision] = decide(model, [raw], settings, [user])
         head, rest = decision.retag(raw)
     except Exception as error:  # even a broken installation must not lose the message

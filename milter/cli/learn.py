@@ -1,7 +1,9 @@
 """`learn`, `forget` and `rebuild`."""
 
 import json
-from collections.abc import Sequence
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, get_args
 
 import click
@@ -9,29 +11,53 @@ import click
 from milter.cli import options
 from milter.cli.output import Complaints, warn
 from milter.config import Settings, Sources
-from milter.store.labels import Label
+from milter.labels.label import ClassName
+from milter.labels.standing import Outcome
 
 if TYPE_CHECKING:
-    from milter.store.database import Database
+    from milter.training.teaching import Erased, Message, Taught
 
 
 @click.command(epilog="Example: nbmilter learn spam ~/Maildir/.Junk")
-@click.argument("label", type=click.Choice(get_args(Label), case_sensitive=False))
+@click.argument("label", type=click.Choice(get_args(ClassName), case_sensitive=False))
 @options.paths
 @click.option(
     "--user", default="", metavar="ADDRESS", help="Whose label this is. Default: the admin's, for everyone."
 )
-@click.option("--force", is_flag=True, help="Share a user's labels even if they make the model worse.")
+@click.option("--attached", is_flag=True, help="Learn the messages attached to each report, not the report.")
+@click.option(
+    "--force", is_flag=True, help="Learn them for everyone, even if the other mail contradicts them."
+)
 @options.as_json
 @click.pass_obj
 def learn(
-    sources: Sources, label: Label, paths: Sequence[str], user: str, force: bool, as_json: bool
+    sources: Sources,
+    label: ClassName,
+    paths: Sequence[str],
+    user: str,
+    attached: bool,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Learn or relabel messages.
 
     A PATH is a message file, an mbox, a Maildir, a folder of such files, or - for standard input.
     """
-    _tell(sources.load(), label, paths, user, force, as_json)
+    from milter.store.database import Database
+    from milter.training.teaching import teach
+
+    settings, complain = sources.load(), Complaints()
+    taught = teach(
+        Database(settings.database),
+        settings,
+        _read(settings, paths, complain, label=label, attached=attached),
+        spam=label == "spam",
+        user=user,
+        force=force,
+        before_relabelling=_ask_first,
+    )
+    _report(label, taught, as_json)
+    complain.finish()
 
 
 @click.command(
@@ -44,16 +70,38 @@ def learn(
     metavar="ADDRESS",
     help="Only this user's labels; with no PATH, erase all their mail.",
 )
+@click.option("--erase", is_flag=True, help="Delete the messages' text too. That cannot be undone.")
+@click.option("--run", type=options.ROW_NUMBER, help="With --erase: the messages of this run.")
 @options.as_json
 @click.pass_obj
-def forget(sources: Sources, paths: Sequence[str], user: str, as_json: bool) -> None:
-    """Take back messages, or erase a user."""
-    if paths:
-        _tell(sources.load(), None, paths, user, False, as_json)
-    elif user:
-        _erase(sources.load(), user, as_json)
+def forget(
+    sources: Sources, paths: Sequence[str], user: str, erase: bool, run: int | None, as_json: bool
+) -> None:
+    """Take back messages, or erase them or a user."""
+    from milter.store.database import Database
+    from milter.training import teaching
+
+    if run and (paths or user or not erase):
+        raise click.UsageError("--run goes with --erase, and nothing else.")
+    if paths and user and erase:
+        raise click.UsageError("--erase deletes a message for everyone, so it takes no --user.")
+    settings, complain = sources.load(), Complaints()
+    database = Database(settings.database)
+    if run:
+        _report_erased(teaching.erase_run(database, settings, run), as_json)
+    elif paths and erase:
+        identities = {message.stored.identity for message in _read(settings, paths, complain)}
+        _report_erased(teaching.erase_messages(database, settings, identities), as_json)
+    elif paths:
+        taught = teaching.teach(database, settings, _read(settings, paths, complain), spam=None, user=user)
+        _report("forget", taught, as_json)
+        if taught.run and not as_json:
+            click.echo("Their text is kept, so that this can be undone; --erase deletes it.", err=True)
+    elif settings.user(user):
+        _report_erased(teaching.erase_user(database, settings, user), as_json)
     else:
-        raise click.UsageError("Give a PATH to forget, or --user to erase a user.")
+        raise click.UsageError("Give a PATH to forget, or --user and an address to erase a user.")
+    complain.finish()
 
 
 @click.command(epilog="Example: nbmilter rebuild")
@@ -61,53 +109,56 @@ def forget(sources: Sources, paths: Sequence[str], user: str, as_json: bool) -> 
 def rebuild(sources: Sources) -> None:
     """Train a new model from the ledger."""
     from milter.store.database import Database
+    from milter.training.trainer import Trainer
 
     settings = sources.load()
-    update_model(Database(settings.database), settings, rebuild=True)
+    for held in Trainer(Database(settings.database), settings).update(rebuild=True):
+        warn(str(held))
     click.echo("Rebuilt the model.", err=True)
 
 
-def update_model(database: "Database", settings: Settings, rebuild: bool = False) -> None:
-    from milter.training.trainer import Trainer
+def _read(
+    settings: Settings,
+    paths: Sequence[str],
+    complain: Complaints,
+    label: ClassName | None = None,
+    attached: bool = False,
+) -> Iterator["Message"]:
+    from milter.training.files import describe_skipped, messages, no_messages
+    from milter.training.teaching import read_messages
 
-    for held in Trainer(database, settings).update(rebuild):
-        warn(str(held))
-
-
-def _tell(
-    settings: Settings, label: Label | None, paths: Sequence[str], user: str, force: bool, as_json: bool
-) -> None:
-    from milter.store.database import Database
-    from milter.store.ledger import Outcome, Run
-    from milter.training.by_hand import tell
-    from milter.training.files import messages, no_messages
-
-    complain = Complaints()
-    found = messages(paths, complain)
-    database, user = Database(settings.database), settings.user(user)
-    run = Run(database, f"learn {label}" if label else "forget", force)
-    outcomes = tell(run, found, label, user, settings.subject_tag, complain)
-    if not outcomes and not complain.any:
+    skipped: Counter[str] = Counter()
+    message = None
+    for message in read_messages(
+        messages(paths, complain, label=label, attached=attached, skipped=skipped), settings
+    ):
+        yield message
+    if skipped:
+        click.echo(describe_skipped(skipped), err=True)
+    elif not message:
+        complain.finish()
         raise no_messages(paths)
-    if force:
-        run.release(user)
-    update_model(database, settings)
+
+
+def _ask_first(warning: str) -> None:
+    warn(warning)
+    if sys.stdin and sys.stdin.isatty():
+        click.confirm("Go on?", abort=True, err=True)
+
+
+def _report(what: str, taught: "Taught", as_json: bool) -> None:
+    outcomes, run, held_back = taught
+    for held in held_back:
+        warn(str(held))
     if as_json:
         click.echo(json.dumps({outcome: outcomes[outcome] for outcome in get_args(Outcome)}))
     elif outcomes:
         summary = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
-        click.echo(f"{label or 'forget'}: {summary}" + (f" (run {run.id})" if run.id else ""), err=True)
-    complain.finish()
+        click.echo(f"{what}: {summary}" + (f" (run {run})" if run else ""), err=True)
 
 
-def _erase(settings: Settings, address: str, as_json: bool) -> None:
-    from milter.store.database import Database
-    from milter.store.removal import erase_traces, erase_user
-
-    if not (user := settings.user(address)):
-        raise click.UsageError("--user needs an address.")
-    database = Database(settings.database)
-    erased = erase_user(database, user)
-    update_model(database, settings)
-    erase_traces(database)
-    click.echo(json.dumps({"erased": erased}) if as_json else f"Erased {erased:,} messages.", err=not as_json)
+def _report_erased(erased: "Erased", as_json: bool) -> None:
+    count = erased.messages
+    click.echo(json.dumps({"erased": count}) if as_json else f"Erased {count:,} messages.", err=not as_json)
+    for copy in erased.copies_left:
+        warn(f"{copy} may still hold them, as may backups: delete it")

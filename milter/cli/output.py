@@ -43,3 +43,7 @@ def print_table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
             f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)
         )
         click.secho(line.rstrip(), bold=number == 0)
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"

@@ -18,14 +18,21 @@ from milter.scoring.verdict import THRESHOLD
 def status(sources: Sources, as_json: bool) -> None:
     """Show what has been learnt, and what is missing."""
     from milter.store.database import Database
-    from milter.store.status import read_status
+    from milter.training.status import read_status
 
     settings = sources.load()
-    found = read_status(Database(settings.database), settings.model)
+    found = read_status(Database(settings.database), settings)
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(found)).decode())
         return
-    click.secho("Ready." if found.ready else "Not ready.", fg="green" if found.ready else "yellow", bold=True)
+    headline = (
+        "Not ready."
+        if not found.ready
+        else "Running, but it needs attention."
+        if found.problems
+        else "Ready."
+    )
+    click.secho(headline, fg="yellow" if found.problems else "green", bold=True)
     for problem in found.problems:
         click.echo(printable(problem))
     lines = {
@@ -38,9 +45,15 @@ def status(sources: Sources, as_json: bool) -> None:
             f"{THRESHOLD} points, at a probability of {found.threshold:.4f},"
             f" to lose at most {found.ham_loss_budget:.2%} of ham"
         )
-    if found.estimated_ham_loss is not None and found.estimated_catch_rate is not None:
-        lines["Estimated"] = (
-            f"{found.estimated_ham_loss:.2%} of ham lost, {found.estimated_catch_rate:.1%} of spam caught"
+    if found.estimated_ham_loss is not None:
+        caught = (
+            "" if found.estimated_catch_rate is None else f", {found.estimated_catch_rate:.1%} of spam caught"
+        )
+        lines["Estimated"] = f"{found.estimated_ham_loss:.2%} of ham lost{caught}"
+        lines[""] = found.estimate_basis
+    if found.doubtful:
+        lines["Doubtful"] = (
+            f"{found.doubtful:,} of the labels are not learnt: see `nbmilter labels --doubtful`"
         )
     lines["Database"] = f"{found.database} ({found.database_bytes / 1e6:,.1f} MB)"
     click.echo()

@@ -11,7 +11,6 @@ import click
 import msgspec
 
 from milter.cli import options
-from milter.cli.learn import update_model
 from milter.cli.output import print_table
 from milter.config import ModelSettings, Sources
 from milter.errors import NbmilterError
@@ -31,6 +30,7 @@ def tune(sources: Sources, apply: bool, as_json: bool) -> None:
     """
     from milter.store.database import Database
     from milter.training.evaluation.tuning import tune as compare
+    from milter.training.trainer import Trainer
 
     settings = sources.load()
     file = _editable(sources.config_file()) if apply else None
@@ -49,7 +49,7 @@ def tune(sources: Sources, apply: bool, as_json: bool) -> None:
         click.echo(f"The best is {named}. `nbmilter tune --apply` switches to it.", err=True)
     else:
         # The model comes first, so that whoever reads the new config finds one that matches.
-        update_model(database, msgspec.structs.replace(settings, model=chosen), rebuild=True)
+        Trainer(database, msgspec.structs.replace(settings, model=chosen)).update(rebuild=True)
         write_choice(file, chosen)
         click.echo(f"Rebuilt with {named}, and wrote that to {file}. Reload the service to use it.", err=True)
 

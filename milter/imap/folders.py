@@ -14,8 +14,8 @@ from imapclient import IMAPClient
 from milter.config import ImapAccount
 from milter.imap.connection import ImapError, Mailbox, connect, mailboxes_of
 from milter.imap.internals import search
-from milter.imap.labels import ANSWERED, JUNK, NOT_JUNK, SEEN
-from milter.store.sightings import digest
+from milter.labels.correspondents import digest
+from milter.labels.mailbox import ANSWERED, JUNK, NOT_JUNK, SEEN
 
 INBOX = "INBOX"
 SPAM_NAMES = ("junk", "spam")
@@ -42,6 +42,7 @@ class Listing(NamedTuple):
     key: int
     is_spam: bool
     marks: dict[int, int]  # by UID; without the copies that are flagged \Deleted
+    last_uid: int  # that it has given out; 0 if the server does not say
 
 
 def survey(account: ImapAccount, password: str | None = None) -> Folders:
@@ -132,7 +133,7 @@ def list_folder(client: IMAPClient, name: str, is_spam: bool) -> Listing:
         for mark, criteria in questions:
             for uid in marks.keys() & _search(client, state, *criteria):
                 marks[uid] |= mark
-    return Listing(name, digest(name, state[b"UIDVALIDITY"]), is_spam, marks)
+    return Listing(name, digest(name, state[b"UIDVALIDITY"]), is_spam, marks, state.get(b"UIDNEXT", 1) - 1)
 
 
 def _search(client: IMAPClient, state: dict[bytes, Any], *criteria: bytes) -> list[int]:

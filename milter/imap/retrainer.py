@@ -14,7 +14,7 @@ from imapclient import IMAPClient
 from milter.config import ImapAccount, Settings
 from milter.errors import NbmilterError
 from milter.imap.connection import ImapError, LoginFailed, Mailbox, Throttled, WrongPassword, connect
-from milter.imap.scan import Scan, Tally, Unreadable
+from milter.imap.scan import SWAPPED, Scan, Tally, Unreadable
 from milter.imap.sorting import sort_inbox
 from milter.scoring.judge import judge
 from milter.scoring.verdict import Verdict
@@ -90,11 +90,21 @@ class Retrainer:
         return results
 
     def look(self, client: IMAPClient, mailbox: Mailbox) -> Scan:
-        return Scan(client, mailbox, self._database, self._unreadable[mailbox], self._dry_run)
+        return Scan(
+            client,
+            mailbox,
+            self._database,
+            self.settings,
+            unreadable=self._unreadable[mailbox],
+            sorts=self.sorts,
+            dry_run=self._dry_run,
+        )
 
     def act(self, scan: Scan, run: Run, tally: Tally, train_first: bool = True) -> None:
         """Learn, and sort if that is wanted. Without `train_first`, it sorts by the model that there is."""
-        scan.learn(run, self.settings, tally)
+        scan.learn(run, tally)
+        if tally[SWAPPED]:
+            self._warn_once(f"{scan.mailbox}: by their names and uses, its spam and ham folders look swapped")
         if self.sorts and self.settings.trial and not self._dry_run:
             self._warn_once("`trial` is on, so nothing is moved; `sort --dry-run` counts what would be")
         elif self.sorts:

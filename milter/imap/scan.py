@@ -7,7 +7,8 @@ scan that is cut short at any moment loses nothing, and the next one carries on 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 from imapclient import IMAPClient
@@ -15,14 +16,19 @@ from imapclient import IMAPClient
 from milter.config import Settings
 from milter.imap.connection import Mailbox
 from milter.imap.download import Damaged, Download, download
-from milter.imap.folders import INBOX, Listing, choose, list_folder, reopen
-from milter.imap.labels import JUNK, STALE, Offer, Wait, decide
+from milter.imap.folders import INBOX, choose, list_folder, reopen
+from milter.imap.sent import read_sent
+from milter.labels.correspondents import digest
+from milter.labels.label import Label, class_name
+from milter.labels.mailbox import JUNK, STALE, Context, Copy, Trail, Wait, decide, filing_since
 from milter.message.extract import read
+from milter.message.unwrapping import unwrap
 from milter.progress import progress
 from milter.store.database import Database
-from milter.store.labels import Label
-from milter.store.ledger import Act, Run
-from milter.store.sightings import Copy, History, Sightings, digest
+from milter.store.imap_state import MailboxState
+from milter.store.ledger import Offer, Run
+from milter.store.message import StoredMessage
+from milter.store.rules import add_sent
 from milter.training.parallel import parallel_map
 
 # What became of messages: "spam", "ham", "relabelled" or "moved", or else why they were skipped.
@@ -30,10 +36,12 @@ Tally = Counter[str]
 Unreadable = set[tuple[int, int]]  # folders and UIDs at which the server hangs up
 Batch = tuple[int, list[Download]]  # with their folder
 SETTLED, WITHHELD = "already settled", "not given by the server"
+SWAPPED = "held back, as `spam` and `ham` look swapped (mend them, or use --force)"
 
 PLACED_SECONDS = 2  # from delivery to saving; less may be rounding
+CLOCK_ERROR = 2 * 3600  # seconds by which the server's times may differ from ours
 SAVE_EVERY = 1000  # messages in a transaction
-NEW = History()
+NEW = Trail()
 
 
 class Found(NamedTuple):
@@ -41,24 +49,34 @@ class Found(NamedTuple):
 
     folder: int
     uid: int
-    identity: bytes
     tagged: bool | None
-    received: float
     placed: bool
-    extract: bytes
+    message: StoredMessage
 
 
 class Scan:
     """Lists the folders when it is made; `learn` does the rest."""
 
     def __init__(
-        self, client: IMAPClient, mailbox: Mailbox, database: Database, unreadable: Unreadable, dry_run: bool
+        self,
+        client: IMAPClient,
+        mailbox: Mailbox,
+        database: Database,
+        settings: Settings,
+        *,
+        unreadable: Unreadable,
+        sorts: bool,
+        dry_run: bool,
     ) -> None:
         self.client, self.mailbox, self.now = client, mailbox, time.time()
         self.advanced = False  # whether another try would have less to do
-        self._unreadable = unreadable
+        self._database, self._settings, self._unreadable = database, settings, unreadable
+        self._context = Context(settings.user(mailbox.address), self.now)
         key = digest(mailbox.account.host.lower(), mailbox.port, mailbox.address.lower())
-        self.sightings = Sightings(database, key, dry_run)
+        self.state = MailboxState(database, key, self._context.user, dry_run)
+        # Anyone can write our header. It counts only where we do, and remove those that others wrote.
+        only_sorted = (sorts or self.state.last_sort) and not settings.listeners
+        self._believes_header = not (only_sorted or settings.trial)
         self.chosen = choose(client, mailbox)
         # Spam first: mail that is moved meanwhile then shows up in both kinds only if it is ham.
         spam, ham = self.chosen.spam, self.chosen.ham
@@ -68,17 +86,37 @@ class Scan:
         self._unknown = {folder.key: set(folder.marks) for folder in listed}
         self._compare()
 
-    def learn(self, run: Run, settings: Settings, tally: Tally) -> None:
-        self._take(self._unknown, run, settings, tally)
+    def learn(self, run: Run, tally: Tally) -> None:
+        self._take(self._unknown, run, tally)
         due, waiting = self._review()
-        self._take(due, run, settings, tally)
+        self._take(due, run, tally)
         tally.update(waiting)
-        self.sightings.finish_scan()
+        if not run.dry_run:
+            self._read_sent_mail()
+        self.state.save_last_uids(
+            {key: folder.last_uid for key, folder in self.folders.items() if folder.is_spam}
+        )
+        self.state.finish_scan()
+
+    @cached_property
+    def _missed_a_visit(self) -> bool:
+        """Whether some message has come to a spam folder and left it again since the last scan."""
+        for key, folder in self.folders.items():
+            last = self.state.last_uids.get(key, 0)
+            if folder.is_spam and folder.last_uid - last > sum(uid > last for uid in folder.marks):
+                return True
+        return False
+
+    def _read_sent_mail(self) -> None:
+        for name in self.chosen.sent:
+            if news := read_sent(self.client, name, self._settings, self._context.user, self.state.last_uids):
+                add_sent(self._database, self._context.user, news.digests)
+                self.state.save_last_uids({news.folder: news.last_uid})
 
     def _compare(self) -> None:
         """Bring the copies that are known up to date with the listings."""
         changed, left, afresh = [], [], {}
-        for known in self.sightings.copies:
+        for known in self.state.copies:
             folder = self.folders.get(known.folder)
             if not folder or (marks := folder.marks.get(known.uid)) is None:
                 left.append(known)
@@ -92,47 +130,53 @@ class Scan:
                 copy = copy._replace(marks=marks, noticed=self.now if newly_junk else copy.noticed)
             if folder.is_spam != known.in_spam:  # the config has changed; nobody has moved anything
                 copy = copy._replace(in_spam=folder.is_spam)
-                past = self.sightings.histories.get(copy.identity, NEW)
-                afresh[copy.identity] = History(taught=past.taught, moved=past.moved)
+                past = self.state.trails.get(copy.identity, NEW)
+                afresh[copy.identity] = Trail(taught=past.taught, moved=past.moved)
+            if copy.tagged is not None and not (self._believes_header or self._settings.trial):
+                copy = copy._replace(tagged=None)
             if copy is not known:
                 changed.append(copy)
             self.copies[copy.identity].append(copy)
-        self.sightings.save(changed, afresh, left)
+        self.state.save(changed, afresh, left)
 
-    def _decide(self, identity: bytes) -> tuple[History, Offer | Wait | None]:
-        past = self.sightings.histories.get(identity, NEW)
-        return decide(self.copies.get(identity, ()), past, self.sightings.judged.get(identity), self.now)
+    def _decide(self, identity: bytes) -> tuple[Trail, Label | Wait | None]:
+        trail = self.state.trails.get(identity, NEW)
+        return decide(self.copies.get(identity, ()), trail, self.state.judged.get(identity), self._context)
 
     def _review(self) -> tuple[dict[int, set[int]], list[Wait]]:
         """By folder, a copy of each message that has a label to offer; and why each of the others waits."""
+        since = filing_since(chain(*self.copies.values()))
+        if self.state.last_uids and self._missed_a_visit:
+            since = min(since, self.state.last_scan - PLACED_SECONDS)
+        self._context = self._context._replace(filing_since=since)
         due, waiting, changed = defaultdict(set), [], {}
-        for identity in self.sightings.histories.keys() | self.copies.keys():
-            history, answer = self._decide(identity)
-            if isinstance(answer, Offer):
+        for identity in self.state.trails.keys() | self.copies.keys():
+            trail, answer = self._decide(identity)
+            if isinstance(answer, Label):
                 copy = self.copies[identity][0]
                 due[copy.folder].add(copy.uid)
                 continue
             if answer:
                 waiting.append(answer)
-            if history != self.sightings.histories.get(identity):
-                changed[identity] = history
-        self.sightings.save((), changed)
+            if trail != self.state.trails.get(identity):
+                changed[identity] = trail
+        self.state.save((), changed)
         return due, waiting
 
-    def _take(self, uids: dict[int, set[int]], run: Run, settings: Settings, tally: Tally) -> None:
+    def _take(self, uids: dict[int, set[int]], run: Run, tally: Tally) -> None:
         """Download these, while other processes read them, and record what they say."""
         missing = sum(map(len, uids.values()))
         pending: list[Found] = []
         failure: list[Exception] = []
         with progress(str(self.mailbox), missing) as advance:
-            for found in parallel_map(partial(_read, settings.subject_tag), self._download(uids, failure)):
+            for found in parallel_map(partial(_read, self._settings), self._download(uids, failure)):
                 if len(pending) >= SAVE_EVERY:
-                    self._record(pending, run, settings, tally)
+                    self._record(pending, run, tally)
                     pending = []
                 pending += found
                 missing -= len(found)
                 advance(len(found))
-            self._record(pending, run, settings, tally)
+            self._record(pending, run, tally)
         if failure:
             raise failure[0]
         if missing:
@@ -153,58 +197,56 @@ class Scan:
                 failure.append(error)
                 return
 
-    def _without_false_save_dates(self, batch: list[Found]) -> list[Found]:
-        """Most of an inbox was delivered to it. If its save dates say otherwise, they record something else:
-        a migration, or (in a Dovecot Maildir, until first asked for) when each message was last flagged.
-        """
-        inbox = {key for key, folder in self.folders.items() if folder.name == INBOX}
-        late = [found.placed for found in batch if found.folder in inbox and not found.tagged]
-        # Once we know a mailbox, a few dozen late dates are someone's rescues.
-        if sum(late) > max(len(late) // 2, 100 if self.sightings.last_scan else 4):
-            return [found._replace(placed=False) if found.folder in inbox else found for found in batch]
-        return batch
-
-    def _record(self, batch: list[Found], run: Run, settings: Settings, tally: Tally) -> None:
-        batch = self._without_false_save_dates(batch)
+    def _record(self, batch: list[Found], run: Run, tally: Tally) -> None:
         new = [self._new_copy(found) for found in batch if found.uid in self._unknown[found.folder]]
-        user, acts, changed = settings.user(self.mailbox.address), [], {}
-        for identity, found in {found.identity: found for found in batch}.items():
+        held = self.chosen.swapped and not run.force
+        offers: list[Offer] = []
+        changed = {}
+        for identity, found in {found.message.identity: found for found in batch}.items():
             changed[identity], answer = self._decide(identity)
-            if isinstance(answer, Offer):
-                folder = self.folders[found.folder]
-                acts.append(_act(found, answer, user, folder, bool(self.sightings.last_scan)))
-        for act, outcome in zip(acts, run.record(acts), strict=True):
-            tally[{"learnt": str(act.label), "unchanged": SETTLED}.get(outcome, outcome)] += 1
-        self.sightings.save(new, changed)
-        self.advanced |= bool(new or acts)
+            if isinstance(answer, Label):
+                label = answer._replace(
+                    folder=self.folders[found.folder].name, state="held" if held else "new"
+                )
+                offers.append((label, found.message))
+        for (label, _), outcome in zip(offers, run.record(offers), strict=True):
+            learnt = class_name(bool(label.spam)) if outcome == "learnt" else outcome
+            tally[SETTLED if outcome == "unchanged" else SWAPPED if held else learnt] += 1
+        self.state.save(new, changed)
+        self.advanced |= bool(new or offers)
 
     def _new_copy(self, found: Found) -> Copy:
-        folder = self.folders[found.folder]
-        marks = folder.marks[found.uid]
-        if marks & JUNK and (found.placed or self.sightings.histories.get(found.identity, NEW).was_filed):
+        folder, identity = self.folders[found.folder], found.message.identity
+        marks, placed, received = folder.marks[found.uid], found.placed, found.message.received
+        if folder.name == INBOX:
+            # Opening a Maildir that Postfix writes gives new mail a late save date. Mail that was really
+            # put here has also been somewhere else: in a spam folder, or not here at the last scan.
+            was_elsewhere = received < (self.state.last_scan or self.now) - CLOCK_ERROR
+            placed &= was_elsewhere or self._missed_a_visit or bool(found.tagged or marks & JUNK)
+        if marks & JUNK and (placed or self.state.trails.get(identity, NEW).was_filed):
             marks |= STALE
-        key, uid, identity, tagged, received, placed, _ = found
-        copy = Copy(key, uid, identity, folder.is_spam, marks, tagged, received, placed, self.now)
+        copy = Copy(
+            folder=folder.key,
+            uid=found.uid,
+            identity=identity,
+            in_spam=folder.is_spam,
+            marks=marks,
+            tagged=found.tagged if self._believes_header else None,
+            received=received,
+            placed=placed,
+            noticed=self.now,
+        )
         self._unknown[folder.key].remove(found.uid)
-        self.copies[found.identity].append(copy)
+        self.copies[identity].append(copy)
         return copy
 
 
-def _act(found: Found, offer: Offer, user: str, folder: Listing, scanned_before: bool) -> Act:
-    # Spam that we did not flag and that turns up between two scans was most likely put there just now.
-    missed = offer.spam and offer.kind == "found" and scanned_before
-    correction = offer.kind == "moved" or found.tagged == (not offer.spam) or missed
-    label: Label = "spam" if offer.spam else "ham"
-    source = f"imap:{folder.name}"
-    return Act(found.identity, found.extract, label, user, offer.kind, source, found.received, correction)
-
-
-def _read(subject_tag: str, batch: Batch) -> list[Found]:
+def _read(settings: Settings, batch: Batch) -> list[Found]:
     folder, downloads = batch
     found = []
     for uid, received, saved, raw in downloads:
-        reading = read(raw, subject_tag)
-        identity, tagged, extract = reading.identity, reading.tagged, reading.extract.pack()
+        reading = read(unwrap(raw), settings.subject_tag, settings.authserv_id)
+        message = StoredMessage.of(reading.identity, reading.extract, received or time.time())
         placed = bool(received) and saved - received >= PLACED_SECONDS
-        found.append(Found(folder, uid, identity, tagged, received or time.time(), placed, extract))
+        found.append(Found(folder, uid, reading.tagged, placed, message))
     return found

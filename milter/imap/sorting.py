@@ -12,10 +12,9 @@ from imapclient import DELETED, IMAPClient
 from milter.imap.connection import ImapError
 from milter.imap.download import BATCH, download
 from milter.imap.folders import INBOX, reopen
-from milter.imap.labels import DAY, left_by_sort
 from milter.imap.scan import NEW, Scan
+from milter.labels.mailbox import DAY, Copy, Judged, left_by_sort
 from milter.scoring.verdict import Verdict
-from milter.store.sightings import Copy, Judged
 
 LOOK_BACK = 7 * DAY  # from the last sort, or on the first from now: an old inbox is left as it is
 
@@ -39,22 +38,22 @@ def sort_inbox(scan: Scan, judge: Callable[[bytes], Verdict], ready: bool, dry_r
                 spam += copies
             else:
                 judged[copies[0].identity] = Judged(verdict.kind not in ("untrained", "unscored"))
-        scan.sightings.save_judged(judged)
+        scan.state.save_judged(judged)
     if spam and not dry_run:
         reopen(scan.client, scan.mailbox, inbox, readonly=False)
         for start in range(0, len(spam), BATCH):
             _move(scan.client, [copy.uid for copy in spam[start : start + BATCH]], scan.chosen.spam[0])
     if ready:
-        scan.sightings.finish_sort(scan.now)
+        scan.state.finish_sort(scan.now)
     return len(spam)
 
 
 def _candidates(scan: Scan, inbox: int, ready: bool) -> tuple[dict[int, list[Copy]], list[Copy]]:
     """The copies of each new message, under their highest UID; and copies that are known to be spam."""
-    since = (scan.sightings.last_sort or scan.now) - LOOK_BACK
+    since = (scan.state.last_sort or scan.now) - LOOK_BACK
     new, spam = {}, []
     for identity, copies in scan.copies.items():
-        past, judged = scan.sightings.histories.get(identity, NEW), scan.sightings.judged.get(identity)
+        past, judged = scan.state.trails.get(identity, NEW), scan.state.judged.get(identity)
         if past.rescued or past.taught is False:
             continue
         fresh = all(c.folder == inbox and not c.marks and not c.placed and c.received > since for c in copies)

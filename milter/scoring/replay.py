@@ -1,39 +1,49 @@
-"""Teaching a model a whole sequence of messages, none of which is kept in memory."""
+"""Teaching a model a whole sequence of messages, few of which are kept in memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-from milter.message.features import Features
-from milter.scoring.lesson import Basis, Lesson
+from milter.scoring.lesson import Lessons
 from milter.scoring.model import Model
 from milter.scoring.verdict import Verdict
+from nbcore.online import Samples
 
-Example = tuple[Features, bool, Basis]  # the bool: whether it is spam
+# Messages that are learnt together are scored without each other, so they must be few beside the rest.
+MAX_STEP, STEP_SHARE = 64, 1 / 16
+# The first messages were scored, and believed, by a model that knew nothing. They get a second look.
+REVISITED_SHARE, MIN_REVISITED, MAX_REVISITED = 0.25, 100, 1000
 
 
-def train(
-    model: Model, examples: Iterable[Example], refetch: Callable[[list[int]], Iterable[Features]]
-) -> list[Lesson]:
-    """Learn and calibrate. `refetch` gives the features of the examples at some positions again."""
-    lessons, meant = [], []
-    for position, (message, spam, basis) in enumerate(examples):
-        lessons.append(model.learn(message, spam, basis))
-        if basis == "meant":
-            meant.append(position)
+def train(model: Model, batches: Iterable[Samples], lessons: Lessons) -> None:
+    """Teach an empty model the messages of `batches`, which have a lesson each, and calibrate it."""
+    classifier = model.classifier
+    revisited = min(max(len(lessons) * REVISITED_SHARE, MIN_REVISITED), MAX_REVISITED)
+    first: list[tuple[Samples, Lessons]] = []
+    done = 0
+    for batch in batches:
+        start = 0
+        while start < len(batch):
+            samples = batch[start : start + min(int(done * STEP_SHARE) + 1, MAX_STEP)]
+            theirs = lessons[done : done + len(samples)]
+            classifier.learn(samples, theirs)
+            if done < revisited:
+                first.append((samples, theirs))
+            start, done = start + len(samples), done + len(samples)
+    for samples, theirs in first:
+        classifier.unlearn(samples, theirs)
+        classifier.learn(samples, theirs)
     model.calibrate(lessons)
-    # The threshold is known only now, and later messages may have undone what a hard one taught.
-    hard = [at for at in meant if model.ready and not model.is_firm(lessons[at].score or 0, lessons[at].spam)]
-    for position, message in zip(hard, refetch(hard), strict=True):
-        lessons[position] = model.insist(message, lessons[position])
-    return lessons
 
 
-def score_then_learn(model: Model, examples: Iterable[Example]) -> Iterator[Verdict]:
-    """The verdict that each example gets from those before it."""
-    lessons: list[Lesson] = []
-    due = 20
-    for example in examples:
-        yield model.verdict(example[0])
-        lessons.append(model.learn(*example))
-        if len(lessons) >= due:  # a fit takes time in proportion to the lessons, so they grow rarer
-            model.calibrate(lessons)
-            due += 5 + due // 20
+def score_then_learn(model: Model, batches: Iterable[Samples], lessons: Lessons) -> Iterator[Verdict]:
+    """The verdict that each message gets from those before it."""
+    done, due = 0, 20
+    for batch in batches:
+        for at in range(len(batch)):
+            sample, lesson = batch[at : at + 1], lessons[done : done + 1]
+            verdict = model.verdict_for(float(model.points(sample)[0]))
+            yield verdict
+            model.classifier.learn(sample, lesson)
+            done += 1
+            if done >= due or not model.calibration.ham:
+                model.calibrate(lessons[:done])
+                due = done + 5 + done // 20  # a fit takes time in proportion to the lessons

@@ -9,26 +9,29 @@ import os
 import tempfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from milter.errors import NbmilterError
 from milter.store.database import Database
 from milter.store.ledger import revision
-from milter.store.schema import FORMAT, events, metadata, model_parts, state
+from milter.store.migrations import Frame, check_format, frames_of, load
+from milter.store.schema import FORMAT, labels, metadata, models, rulebooks, state
 
 MAGIC = b"nbmilter backup, format "
-ROWS_A_FRAME = 500
-
-Frame = tuple[str, list[dict[str, Any]]]
 
 
 def write_backup(database: Database, file: Path) -> None:
     """The database as it is at one moment. `file` appears whole, for its owner only, or not at all."""
     if file.exists() and (not file.is_file() or (file.stat().st_size and not _is_backup(file))):
         raise NbmilterError(f"{file} exists and is not a backup, so it is left alone")
+    with database.reading() as connection:
+        if not revision(connection) and file.exists() and file.stat().st_size:
+            raise NbmilterError(
+                f"database {database.name} is empty, so it does not replace the backup {file}"
+            )
     file = Path(os.path.realpath(file))  # or the rename would replace a link, such as /dev/stdout
     if not file.parent.is_dir():
         raise NbmilterError(f"{file.parent}: no such folder")
@@ -38,19 +41,17 @@ def write_backup(database: Database, file: Path) -> None:
         with draft.open("wb") as raw, database.reading() as connection:
             with gzip.GzipFile("", "wb", 1, raw) as out:
                 out.write(MAGIC + b"%d\n" % FORMAT)
-                for name, table in metadata.tables.items():
-                    result = connection.execute(table.select().execution_options(yield_per=ROWS_A_FRAME))
-                    for rows in result.partitions():
-                        frame = msgspec.msgpack.encode((name, [row._asdict() for row in rows]), enc_hook=str)
-                        out.write(len(frame).to_bytes(4) + frame)
+                for frame in frames_of(connection, dict(metadata.tables)):
+                    packed = msgspec.msgpack.encode(frame, enc_hook=str)
+                    out.write(len(packed).to_bytes(4) + packed)
             raw.flush()
             os.fsync(raw.fileno())
         draft.replace(file)
 
 
 def verify_backup(file: Path) -> None:
-    for _ in _frames(file):
-        pass
+    if sum(len(rows) for table, rows in _frames(file) if table == state.name) != 1:
+        raise NbmilterError(f"{file} is damaged: it holds no database")
 
 
 def restore_backup(database: Database, file: Path) -> None:
@@ -60,11 +61,11 @@ def restore_backup(database: Database, file: Path) -> None:
         shift = revision(connection) + 1
         for table in metadata.tables.values():
             connection.execute(table.delete())
-        for name, rows in _frames(file):
-            connection.execute(metadata.tables[name].insert(), rows)
-        for table in (state, events, model_parts):
+        load(connection, _frames(file), _format(file))
+        for table in (state, labels, models, rulebooks):
             connection.execute(table.update().values(revision=table.c.revision + shift))
-        connection.execute(state.update().values(erased_at=state.c.erased_at + shift))
+        moved = {column.name: column + shift for column in (state.c.erased_at, state.c.rules_at)}
+        connection.execute(state.update().values(**moved, restored_at=shift))
 
 
 def _is_backup(file: Path) -> bool:
@@ -75,16 +76,25 @@ def _is_backup(file: Path) -> bool:
         return False
 
 
-def _frames(file: Path) -> Iterator[Frame]:
+@contextmanager
+def _opened(file: Path) -> Iterator[tuple[int, gzip.GzipFile]]:
+    """The backup's format, and its frames."""
     if not _is_backup(file):
         raise NbmilterError(f"{file} is not an nbmilter backup, or is damaged")
     try:
-        with gzip.open(file) as source:
-            if (found := int(source.readline(100).removeprefix(MAGIC))) != FORMAT:
-                raise NbmilterError(
-                    f"{file} has format {found}, and this version reads {FORMAT}: upgrade nbmilter"
-                )
-            while size := source.read(4):
-                yield msgspec.msgpack.decode(source.read(int.from_bytes(size)), type=Frame)
+        with gzip.GzipFile(file) as source:
+            check_format(file, format := int(source.readline(100).removeprefix(MAGIC)))
+            yield format, source
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, msgspec.DecodeError) as error:
         raise NbmilterError(f"{file} is damaged: {error}") from None
+
+
+def _format(file: Path) -> int:
+    with _opened(file) as (format, _):
+        return format
+
+
+def _frames(file: Path) -> Iterator[Frame]:
+    with _opened(file) as (_, source):
+        while size := source.read(4):
+            yield msgspec.msgpack.decode(source.read(int.from_bytes(size)), type=Frame)

@@ -9,15 +9,17 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from milter.errors import NbmilterError
-from milter.store import sightings  # noqa: F401 (defines tables)
 from milter.store.schema import FORMAT, metadata, state
 
 _MEND = "restore a backup, or move it away and retrain"
+_LOCK_TABLES = sa.text("SELECT pg_advisory_xact_lock(hashtext('nbmilter'))")
+_LOCK_NOT_AVAILABLE = "55P03"  # PostgreSQL's error code
 
 
 class DamagedDatabase(NbmilterError):
@@ -25,8 +27,8 @@ class DamagedDatabase(NbmilterError):
 
 
 class Database:
-    def __init__(self, location: str, patience: int = 60) -> None:
-        """`location` is a path or an SQLAlchemy URL; `patience` is how many seconds to wait for a lock."""
+    def __init__(self, location: str, lock_seconds: int = 60) -> None:
+        """`location` is a path or an SQLAlchemy URL; `lock_seconds` is how long to wait for a lock."""
         try:
             url = sa.make_url(location) if "://" in location else sa.URL.create("sqlite", database=location)
         except (SQLAlchemyError, ValueError):
@@ -36,10 +38,10 @@ class Database:
         if url.get_backend_name() == "sqlite" and url.database:
             self.path = Path(url.database).absolute()
             self.name = str(self.path)
-            self._engine = _sqlite_engine(url, patience)
+            self._engine = _sqlite_engine(url, lock_seconds)
         elif url.get_backend_name() in ("postgresql", "postgres"):
             self.name = url.difference_update_query(["password"]).render_as_string(hide_password=True)
-            self._engine = _postgresql_engine(url)
+            self._engine = _postgresql_engine(url, lock_seconds)
         else:
             raise NbmilterError(f"the database must be an SQLite file or PostgreSQL, not {url.drivername}://")
 
@@ -107,7 +109,23 @@ class Database:
             problem = f"database {self.name}: {str(cause).splitlines()[0]}"
             if getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise DamagedDatabase(f"{problem}; {_MEND}") from error
+            if getattr(cause, "sqlstate", "") == _LOCK_NOT_AVAILABLE:
+                problem = (
+                    f"database {self.name}: timed out waiting for a lock, held by {self._lock_holders()}"
+                )
             raise NbmilterError(problem) from error
+
+    def _lock_holders(self) -> str:
+        writers = sa.text(
+            "SELECT pid, coalesce(host(client_addr), 'a local socket') FROM pg_stat_activity"
+            " WHERE datname = current_database() AND backend_xid IS NOT NULL"
+        )
+        with suppress(SQLAlchemyError), self._engine.connect() as connection:
+            for pid, host in connection.execute(writers):
+                return (
+                    f"a trainer on {host} that may have frozen; stop it, or run pg_terminate_backend({pid})"
+                )
+        return "another process"
 
     def _create_file(self, path: Path) -> None:
         """For its owner only. Root gives it to the folder's owner; SQLite's side files follow suit."""
@@ -133,9 +151,22 @@ class Database:
             found = self._create_tables(connection)
         connection.commit()
         if found != FORMAT:
-            raise NbmilterError(
-                f"database {self.name} has format {found}, and this version reads {FORMAT}: upgrade nbmilter"
-            )
+            self._migrate(connection)
+
+    def _migrate(self, connection: sa.Connection) -> None:
+        """Whoever gets the lock first does it; the others then find it done."""
+        from milter.store.migrations import check_format, migrate_tables  # slow to import, and seldom needed
+
+        if self.path:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.execute(_LOCK_TABLES)
+        if (found := connection.scalar(sa.select(state.c.format))) is None:
+            raise DamagedDatabase(f"database {self.name} is damaged: it names no format; {_MEND}")
+        check_format(f"database {self.name}", found)
+        if found != FORMAT:
+            migrate_tables(connection, found)
+        connection.commit()
 
     def _create_tables(self, connection: sa.Connection) -> int:
         """Under a lock, as a daemon and a trainer may both find the database empty."""
@@ -146,7 +177,7 @@ class Database:
                 stack.callback(os.close, folder)
                 fcntl.flock(folder, fcntl.LOCK_EX)
             else:
-                connection.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('nbmilter'))"))
+                connection.execute(_LOCK_TABLES)
             tables = sa.inspect(connection).get_table_names()
             if tables and state.name not in tables:
                 raise NbmilterError(f"database {self.name} holds another program's tables")
@@ -155,26 +186,33 @@ class Database:
                     connection.exec_driver_sql("PRAGMA journal_mode = WAL")
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 metadata.create_all(connection)
-                connection.execute(state.insert().values(format=FORMAT, revision=0, erased_at=0))
+                connection.execute(state.insert().values(format=FORMAT))
                 connection.commit()
             return int(connection.execute(sa.select(state.c.format)).scalar_one())
 
 
-def _sqlite_engine(url: sa.URL, patience: int) -> sa.Engine:
+def _sqlite_engine(url: sa.URL, lock_seconds: int) -> sa.Engine:
     try:
         # No pool: a file that is replaced or mended is seen at the next transaction.
-        return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": patience})
+        return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": lock_seconds})
     except (SQLAlchemyError, ValueError, ImportError):
         raise NbmilterError("the database's SQLite URL is malformed: give the file's path instead") from None
 
 
-def _postgresql_engine(url: sa.URL) -> sa.Engine:
+def _postgresql_engine(url: sa.URL, lock_seconds: int) -> sa.Engine:
     # A server that goes silent is given up on within seconds. The URL can override each of these.
     defaults = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "15000"}
-    url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
+    url = url.set(drivername="postgresql+psycopg", query={**defaults, "client_encoding": "utf8", **url.query})
     try:
-        return sa.create_engine(url, pool_pre_ping=True)
+        engine = sa.create_engine(url, pool_pre_ping=True)
     except ImportError:
         raise NbmilterError(
             "PostgreSQL needs psycopg: install nbmilter with its [postgresql] extra"
         ) from None
+
+    @sa.event.listens_for(engine, "connect")
+    def limit_waiting(connection: Any, _: object) -> None:
+        connection.execute(f"SET lock_timeout = {max(lock_seconds * 1000, 1)}")
+        connection.commit()
+
+    return engine

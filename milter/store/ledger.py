@@ -3,37 +3,34 @@ the model is computed from it.
 """
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from milter.errors import printable
+from milter.errors import NbmilterError, printable
+from milter.labels.correspondents import digest
+from milter.labels.label import ADMIN, MAX_SINGLE_ACTS, Label, State, Strength
+from milter.labels.standing import Outcome, standing, weigh
 from milter.store.database import Database
-from milter.store.labels import ADMIN, FIRMNESS, Event, Kind, Label, Scope, standing
-from milter.store.rows import insert_rows
-from milter.store.schema import events, messages, runs, state
+from milter.store.message import StoredMessage
+from milter.store.rows import chunks, insert_rows, rows_where
+from milter.store.schema import erased, labels, messages, newer_extracts, runs, state
 
-CHUNK = 500  # identities in one query
-_CHUNK: sa.BindParameter[bytes] = sa.bindparam("chunk", expanding=True)
-EVENTS = sa.select(*events.c[Event._fields]).order_by(events.c.id)  # its rows make Events, from the oldest
+LABELS = sa.select(*labels.c[Label._fields]).order_by(labels.c.id)  # its rows make Labels, from the oldest
 
-Outcome = Literal["learnt", "relabelled", "unchanged", "forgotten", "unknown"]
-Histories = dict[bytes, list[Event]]
+LabelsByMessage = dict[bytes, list[Label]]
 
 
-class Act(NamedTuple):
-    """A label that is offered to the ledger. It becomes an event if it says something new."""
+Offer = tuple[Label, StoredMessage]
 
+
+class PersonsVerdict(NamedTuple):
     identity: bytes
-    extract: bytes  # packed
-    label: Label | None
     user: str
-    kind: Kind
-    source: str
-    received: float
-    correction: bool
+    spam: bool
+    time: float
 
 
 class Run:
@@ -41,72 +38,116 @@ class Run:
 
     def __init__(self, database: Database, command: str, force: bool = False, dry_run: bool = False) -> None:
         self.id: int | None = None  # none until it has changed something
-        self._database, self._command, self._force, self._dry_run = database, command, force, dry_run
+        self.force, self.dry_run = force, dry_run
+        self._database, self._command = database, command
+        self._restored_at: int | None = None
+        self._acts: Counter[str] = Counter()  # by user
 
-    def record(self, acts: Sequence[Act]) -> list[Outcome]:
-        """Enter the acts in one transaction. Entering them again changes nothing."""
-        if not acts:
+    def record(self, offers: Sequence[Offer]) -> list[Outcome]:
+        """Enter what is new in the labels, in one transaction. Entering them again changes nothing."""
+        if not offers:
             return []
-        with self._database.reading() if self._dry_run else self._database.writing() as connection:
-            known = histories(connection, {act.identity for act in acts})
-            next_id = _next_id(connection, events)
+        with self._database.reading() if self.dry_run else self._database.writing() as connection:
+            known = labels_by_message(connection, {label.identity for label, _ in offers})
+            seen_again = [message for _, message in offers if message.identity in known]
+            barred = _erased(connection, [label for label, _ in offers if label.folder], known)
+            acts = self._acts + Counter(label.user for label, _ in offers if label.strength == Strength.ACT)
             outcomes: list[Outcome] = []
-            new_messages, new_events = [], []
-            for act in acts:
-                history = known.setdefault(act.identity, [])
-                outcome, is_news = _weigh(act, history)
-                outcomes.append(outcome)
-                if not is_news:
+            new_messages, new_labels = [], []
+            for offered, message in offers:
+                earlier = known.setdefault(offered.identity, [])
+                label = self._as_entered(offered, earlier, in_bulk=acts[offered.user] > MAX_SINGLE_ACTS)
+                if offered in barred:
+                    outcomes.append("unchanged")
                     continue
-                if not history:
-                    new_messages.append((act.identity, act.received, act.extract))
-                scope: Scope = "shared" if self._force or act.user == ADMIN or not act.label else "new"
-                correction = act.correction or (outcome, act.kind) == ("relabelled", "told")
-                event = Event(next_id, act.identity, act.user, act.label, act.kind, correction, scope)
-                next_id += 1
-                history.append(event)
-                new_events.append((*event, printable(act.source)))
-            if new_events and not self._dry_run:
-                run_and_revision = (self._begin(connection), next_revision(connection))
+                outcome, is_news = weigh(label, earlier)
+                outcomes.append(outcome)
+                if is_news:
+                    new_messages += [] if earlier else [message]
+                    earlier.append(label)
+                    new_labels.append(label)
+            if not self.dry_run:
+                _keep_newer_extracts(connection, seen_again)
                 insert_rows(connection, messages, new_messages)
-                insert_rows(connection, events, [event + run_and_revision for event in new_events])
+                self._insert(connection, new_labels)
+                self._weaken_earlier_acts(connection, acts)
+        self._acts = acts
         return outcomes
 
-    def release(self, user: str) -> None:
-        """Let what was held back from this user into the shared model."""
-        if not self._dry_run:
-            with self._database.writing() as connection:
-                set_scope(connection, "shared", events.c.user == user, still_held())
+    def release(self, user: str) -> int:
+        """Let what was held back from this user into the shared model. Returns how many labels that is."""
+        if self.dry_run:
+            return 0
+        with self._database.writing() as connection:
+            held = connection.execute(LABELS.where(labels.c.user == user, still_held())).all()
+            self._insert(connection, [Label._make(row)._replace(state="forced") for row in held])
+        return len(held)
 
-    def _begin(self, connection: sa.Connection) -> int:
+    def _as_entered(self, label: Label, earlier: Sequence[Label], in_bulk: bool) -> Label:
+        if label.is_act and earlier and label.spam is not None:
+            before = standing(earlier)
+            replaced = before.values() if label.user == ADMIN else filter(None, [before.get(label.user)])
+            if any(each.spam == (not label.spam) for each in replaced):
+                label = label._replace(taken_for_spam=not label.spam)
+        needs_no_vetting = label.spam is None or (label.user == ADMIN and (in_bulk or not label.is_act))
+        return Label(
+            identity=label.identity,
+            user=label.user,
+            spam=label.spam,
+            strength=min(label.strength, Strength.BULK) if in_bulk else label.strength,
+            taken_for_spam=label.taken_for_spam,
+            folder=printable(label.folder),
+            state="forced" if self.force else "shared" if needs_no_vetting else label.state,
+        )
+
+    def _insert(self, connection: sa.Connection, new: Sequence[Label]) -> None:
+        if not new:
+            return
+        restored_at = connection.scalar(sa.select(state.c.restored_at))
         if self.id is None:
-            self.id = _next_id(connection, runs)
-            connection.execute(runs.insert().values(id=self.id, command=self._command, started=time.time()))
-        return self.id
+            self.id, self._restored_at = start_run(connection, self._command), restored_at
+        if restored_at != self._restored_at:
+            raise NbmilterError("a backup was restored during this run, which is lost with it; run it again")
+        first_id, revision = next_id(connection, labels), next_revision(connection)
+        rows = [
+            (*label[:3], int(label.strength), *label[4:8], self.id, label_id, revision)
+            for label_id, label in enumerate(new, first_id)
+        ]
+        insert_rows(connection, labels, rows)
+
+    def _weaken_earlier_acts(self, connection: sa.Connection, acts: Counter[str]) -> None:
+        """Those that seemed single while the run was still short."""
+        for user, before in self._acts.items():
+            if before <= MAX_SINGLE_ACTS < acts[user]:
+                theirs = (labels.c.run == self.id, labels.c.user == user, labels.c.strength == Strength.ACT)
+                change_labels(connection, *theirs, strength=int(Strength.BULK))
 
 
-def _weigh(act: Act, history: list[Event]) -> tuple[Outcome, bool]:
-    """What the act comes to, and whether it needs an event."""
-    if not history:
-        return ("learnt", True) if act.label else ("unknown", False)
-    current = standing(history)
-    own = current.get(act.user)
-    if act.kind in ("found", "assumed"):
-        last = next((event for event in reversed(history) if event.user == act.user), None)
-        if (last and last.label == act.label) or (own and own.is_deliberate):
-            return "unchanged", False  # seeing it again where it was is no act
-        if ADMIN in current:
-            return "unchanged", True  # overruled, but it counts if the admin's run is undone
-    replaced = list(current.values()) if act.user == ADMIN else [own] if own else []
-    before = {event.label for event in replaced} - {None}
-    if not act.label:
-        return ("forgotten", True) if before else ("unknown", False)
-    if before != {act.label}:
-        return "relabelled" if before else "learnt", True
-    return "unchanged", not own or FIRMNESS[act.kind] > FIRMNESS[own.kind]
+def _erased(connection: sa.Connection, offered: Sequence[Label], known: LabelsByMessage) -> set[Label]:
+    """The labels that would bring back an erased message, or an erased user's name on someone else's."""
+    if not offered or connection.scalar(sa.select(erased.c.digest).limit(1)) is None:
+        return set()
+    digests = {
+        digest(label.identity, label.user) if label.identity in known else digest(label.identity): label
+        for label in offered
+    }
+    return {digests[found] for (found,) in rows_where(connection, erased.select(), erased.c.digest, digests)}
 
 
-def _next_id(connection: sa.Connection, table: sa.Table) -> int:
+def _keep_newer_extracts(connection: sa.Connection, seen: Sequence[StoredMessage]) -> None:
+    query = sa.select(messages.c.identity, messages.c.version)
+    versions = dict(rows_where(connection, query, messages.c.identity, (each.identity for each in seen)))
+    newer = [(each.identity, each.extract) for each in seen if each.version > versions[each.identity]]
+    insert_rows(connection, newer_extracts, newer, replace=True)
+
+
+def start_run(connection: sa.Connection, command: str, undoes: int | None = None) -> int:
+    run = next_id(connection, runs)
+    connection.execute(runs.insert().values(id=run, command=command, started=time.time(), undoes=undoes))
+    return run
+
+
+def next_id(connection: sa.Connection, table: sa.Table) -> int:
     return (connection.scalar(sa.select(sa.func.max(table.c.id))) or 0) + 1
 
 
@@ -119,60 +160,111 @@ def next_revision(connection: sa.Connection) -> int:
     return revision(connection)
 
 
-def set_scope(connection: sa.Connection, scope: Scope, *which: sa.ColumnElement[bool]) -> int:
-    """Move events to another scope, as a change that trainers will see. Returns how many moved."""
-    change = events.update().where(*which, events.c.scope != scope)
-    moved = connection.execute(change.values(scope=scope, revision=revision(connection) + 1)).rowcount
-    if moved:
+def change_labels(connection: sa.Connection, *which: sa.ColumnElement[bool], **values: object) -> int:
+    """Change labels so that trainers will see it. Returns how many there were."""
+    change = labels.update().where(*which).values(**values, revision=revision(connection) + 1)
+    changed = connection.execute(change).rowcount
+    if changed:
         next_revision(connection)
-    return moved
+    return changed
+
+
+def settle(connection: sa.Connection, vetted: Iterable[Label]) -> None:
+    """Store what vetting made of these labels, unless another trainer has."""
+    ids: dict[tuple[State, Strength, bool | None], list[int]] = defaultdict(list)
+    for label in vetted:
+        ids[label.state, label.strength, label.taken_for_spam].append(label.id)
+    for (given, strength, taken_for_spam), theirs in ids.items():
+        for chunk in chunks(theirs):
+            unsettled = (labels.c.id.in_(chunk), labels.c.state.in_(("new", "held")), labels.c.state != given)
+            change_labels(
+                connection, *unsettled, state=given, strength=int(strength), taken_for_spam=taken_for_spam
+            )
 
 
 def still_held() -> sa.ColumnElement[bool]:
-    """The held events that their user has not replaced since. The others stay held, in case of an undo."""
-    later = events.alias("later")
+    """The held labels that their user has not replaced since. The others stay held, in case of an undo."""
+    later = labels.alias("later")
     replaced = sa.exists().where(
-        later.c.identity == events.c.identity,
-        later.c.user == events.c.user,
-        later.c.id > events.c.id,
-        later.c.scope != "undone",
+        later.c.identity == labels.c.identity,
+        later.c.id > labels.c.id,
+        later.c.user + "" == labels.c.user,  # as an expression, so that SQLite searches by the identity
+        ~later.c.undone,
     )
-    return (events.c.scope == "held") & ~replaced
+    return (labels.c.state == "held") & ~labels.c.undone & ~replaced
 
 
-def chunks(items: Iterable[bytes]) -> Iterator[list[bytes]]:
-    listed = list(items)
-    return (listed[start : start + CHUNK] for start in range(0, len(listed), CHUNK))
-
-
-def histories(connection: sa.Connection, identities: Collection[bytes] | None = None) -> Histories:
-    """The events of these messages, or of all, from the oldest."""
-    if identities is None:
-        results: Iterable[sa.Result[Any]] = [connection.execute(EVENTS)]
-    else:
-        query = EVENTS.where(events.c.identity.in_(_CHUNK))
-        results = (connection.execute(query, {"chunk": chunk}) for chunk in chunks(identities))
+def unvetted(connection: sa.Connection) -> dict[str, list[Label]]:
+    """By user, their new labels together with those that are still held, from the oldest."""
+    is_new = (labels.c.state == "new") & ~labels.c.undone
+    users = connection.scalars(sa.select(labels.c.user).where(is_new).distinct()).all()
     found = defaultdict(list)
-    for result in results:
-        for row in result.all():
-            event = Event._make(row)
-            found[event.identity].append(event)
+    for row in rows_where(connection, LABELS.where(is_new | still_held()), labels.c.user, users):
+        found[row.user].append(Label._make(row))
     return dict(found)
 
 
+def latest_acts(connection: sa.Connection, user: str, count: int) -> list[Label]:
+    """Those that have been vetted, from the newest."""
+    vetted = (
+        labels.c.state.in_(("shared", "personal")),
+        ~labels.c.undone,
+        labels.c.strength >= Strength.BULK,
+    )
+    query = LABELS.where(labels.c.user == user, *vetted).order_by(None).order_by(labels.c.id.desc())
+    return list(map(Label._make, connection.execute(query.limit(count))))
+
+
+def users(connection: sa.Connection) -> set[str]:
+    """Everyone who has labelled mail, the admin included."""
+    return set(connection.scalars(sa.select(labels.c.user).distinct()))
+
+
+def labels_by_message(
+    connection: sa.Connection, identities: Collection[bytes] | None = None
+) -> LabelsByMessage:
+    """The labels of these messages, or of all, from the oldest."""
+    if identities is None:
+        rows: Iterable[Sequence[object]] = connection.execute(LABELS).all()
+    else:
+        rows = rows_where(connection, LABELS, labels.c.identity, identities)
+    found = defaultdict(list)
+    for label in map(Label._make, rows):
+        found[label.identity].append(label)
+    return dict(found)
+
+
+def verdicts_of_people(database: Database, since: float) -> list[PersonsVerdict]:
+    """The acts that stand, of runs that started from that time on, from the oldest."""
+    with database.reading() as connection:
+        started = dict(
+            connection.execute(sa.select(runs.c.id, runs.c.started).where(runs.c.started >= since)).all()
+        )
+        acts = sa.select(labels.c.identity).where(labels.c.strength >= Strength.BULK)
+        recent = connection.scalars(acts.where(labels.c.run >= min(started))) if started else ()
+        in_force = [standing(each).values() for each in labels_by_message(connection, set(recent)).values()]
+    return [
+        PersonsVerdict(label.identity, label.user, bool(label.spam), started[label.run])
+        for label in sorted((label for each in in_force for label in each), key=lambda label: label.id)
+        if label.is_act and label.spam is not None and label.run in started
+    ]
+
+
 def changed_since(connection: sa.Connection, since: int) -> set[bytes]:
-    return set(connection.scalars(sa.select(events.c.identity).where(events.c.revision > since)))
+    return set(connection.scalars(sa.select(labels.c.identity).where(labels.c.revision > since)))
 
 
-def by_arrival(connection: sa.Connection) -> list[bytes]:
-    """Every message, from the oldest."""
-    query = sa.select(messages.c.identity).order_by(messages.c.received, messages.c.identity)
-    return list(connection.scalars(query))
+def arrivals(connection: sa.Connection, identities: Iterable[bytes] | None = None) -> dict[bytes, float]:
+    """When these messages came; or when all did, from the oldest."""
+    query = sa.select(messages.c.identity, messages.c.received)
+    if identities is not None:
+        return dict(rows_where(connection, query, messages.c.identity, identities))
+    return dict(sorted(connection.execute(query).all(), key=lambda row: (row[1], row[0])))
 
 
 def extracts(connection: sa.Connection, identities: Iterable[bytes]) -> Iterator[list[bytes]]:
     """The packed extracts of these messages, in their order, a chunk at a time."""
-    query = sa.select(messages.c.identity, messages.c.extract).where(messages.c.identity.in_(_CHUNK))
+    query = sa.select(messages.c.identity, messages.c.extract)
     for chunk in chunks(identities):
-        found = dict(connection.execute(query, {"chunk": chunk}).all())
+        found = dict(rows_where(connection, query, messages.c.identity, chunk))
         yield [found[identity] for identity in chunk]

@@ -4,14 +4,19 @@ import os
 import time
 from typing import NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
 from milter.config import ModelSettings
 from milter.errors import NbmilterError
+from milter.message.features import FEATURE_VERSION
+from milter.scoring.lesson import LESSON, Lessons, latest
 from milter.scoring.model import Model, model_key
+from milter.scoring.rulebook import Rulebook
 from milter.store import ledger
 from milter.store.database import Database
-from milter.store.schema import model_parts
+from milter.store.rules import LearntRules, publish_rules
+from milter.store.schema import models, rulebooks
 
 UNUSED_SECONDS = 30 * 86400  # then a model for other settings is dropped
 
@@ -31,6 +36,7 @@ class Update(NamedTuple):
     model: Model
     changes: list[bytes]
     head: Part | None
+    rulebook: Rulebook
 
 
 class StoredModel:
@@ -40,6 +46,8 @@ class StoredModel:
         self.model: Model | None = None
         self.head: Part | None = None
         self.missing = False  # training has gone on under other settings only, so a trainer is needed
+        self.outdated = False  # the only models are those of an earlier version
+        self._rulebook = "", Rulebook()  # with its token
         self._database, self._settings, self._key = database, settings, model_key(settings)
 
     @property
@@ -63,20 +71,31 @@ class StoredModel:
             parts = list_parts(connection)
             ours = [part for part in parts if part.key == self._key]
             self.missing = any(not ours or part.revision > ours[-1].revision for part in parts)
+            self.outdated = bool(parts) and not any(map(_has_our_features, parts))
             if not ours:
-                return None if self.model or self.missing else Update(Model(self._settings), [], None)
+                empty = None if self.model or self.missing else Model(self._settings)
+                return Update(empty, [], None, empty.rulebook) if empty else None
             if ours[-1] == self.head:
                 return None
+            rulebook = self._fetch_rulebook(connection)
             if self.model and self.head and self.head in ours:
-                return Update(self.model, self.blobs(connection, "counts", self.head.position + 1), ours[-1])
-            blobs = self.blobs(connection, "counts", 0)
-        update = Update(Model(self._settings), [], ours[-1])
+                changes = self._blobs(connection, "counts", self.head.position + 1)
+                return Update(self.model, changes, ours[-1], rulebook)
+            blobs = self._blobs(connection, "counts", 0)
+        update = Update(Model(self._settings), [], ours[-1], rulebook)
         self._add(update.model, blobs)
         return update
 
     def apply(self, update: Update) -> None:
         self._add(update.model, update.changes)
+        update.model.rulebook = update.rulebook
         self.model, self.head = update.model, update.head
+
+    def lessons(self, connection: sa.Connection) -> Lessons:
+        """Those of the stored model, in the order in which they were learnt. Empty if they are damaged."""
+        blobs = self._blobs(connection, "lessons", 0)
+        damaged = any(len(blob) % LESSON.itemsize for blob in blobs)
+        return latest(np.frombuffer(b"" if damaged else b"".join(blobs), LESSON))
 
     def is_behind(self) -> bool:
         """Whether the ledger has changes that the stored model lacks."""
@@ -88,43 +107,71 @@ class StoredModel:
         """Drop the copy, so that the next `fetch` reads the whole model."""
         self.model = self.head = None
 
-    def blobs(self, connection: sa.Connection, column: str, start: int) -> list[bytes]:
-        query = sa.select(model_parts.c[column]).where(
-            model_parts.c.key == self._key, model_parts.c.position >= start
-        )
-        return list(connection.scalars(query.order_by(model_parts.c.position)))
+    def _blobs(self, connection: sa.Connection, column: str, start: int) -> list[bytes]:
+        query = sa.select(models.c[column]).where(models.c.key == self._key, models.c.position >= start)
+        return list(connection.scalars(query.order_by(models.c.position)))
 
     def stored_head(self, connection: sa.Connection) -> Part | None:
         return next((part for part in reversed(list_parts(connection)) if part.key == self._key), None)
 
-    def publish(self, model: Model, lessons: bytes, revision: int, drift: float, whole: bool) -> bool:
+    def publish(
+        self,
+        model: Model,
+        lessons: Lessons,
+        learnt: LearntRules,
+        *,
+        revision: int,
+        drift: float,
+        whole: bool,
+    ) -> bool:
         """Store the model, or its changes since `head`, at once. False if another trainer got in first."""
         counts = model.dump(whole)
         with self._database.writing() as connection:
             head, now = self.stored_head(connection), time.time()
-            overtaken = (head and head.revision > revision) if whole else head != self.head
+            overtaken = head != self.head if self.head else head and head.revision > revision
             if overtaken:
                 return False
             if whole:
-                key, last_written = model_parts.c.key, sa.func.max(model_parts.c.written)
+                key, last_written = models.c.key, sa.func.max(models.c.written)
                 unused = sa.select(key).group_by(key).having(last_written < now - UNUSED_SECONDS)
-                connection.execute(model_parts.delete().where((key == self._key) | key.in_(unused)))
+                outdated = ~key.startswith(f"{FEATURE_VERSION}-")
+                connection.execute(models.delete().where((key == self._key) | key.in_(unused) | outdated))
             position = head.position + 1 if head and not whole else 0
             part = Part(self._key, position, os.urandom(8).hex(), revision, drift, now)
-            connection.execute(model_parts.insert().values(**part._asdict(), counts=counts, lessons=lessons))
+            row = {**part._asdict(), "counts": counts, "lessons": lessons.tobytes()}
+            connection.execute(models.insert().values(row))
+            publish_rules(connection, learnt, model.rulebook.only_user if self.head else None)
+            model.rulebook = self._fetch_rulebook(connection)
         self.model, self.head = model, part
         return True
+
+    def _fetch_rulebook(self, connection: sa.Connection) -> Rulebook:
+        query = sa.select(rulebooks.c.token, rulebooks.c.rulebook).where(
+            rulebooks.c.token != self._rulebook[0]
+        )
+        for token, blob in connection.execute(query):
+            try:
+                self._rulebook = token, Rulebook(blob)
+            except ValueError as error:
+                raise self._damaged() from error
+        return self._rulebook[1]
 
     def _add(self, model: Model, blobs: list[bytes]) -> None:
         try:
             for blob in blobs:
                 model.apply(blob)
         except Exception as error:
-            raise NbmilterError(
-                f"database {self._database.name}: the model is damaged; `nbmilter rebuild` makes a new one"
-            ) from error
+            raise self._damaged() from error
+
+    def _damaged(self) -> NbmilterError:
+        name = self._database.name
+        return NbmilterError(f"database {name}: the model is damaged; `nbmilter rebuild` makes a new one")
+
+
+def _has_our_features(part: Part) -> bool:
+    return part.key.startswith(f"{FEATURE_VERSION}-")
 
 
 def list_parts(connection: sa.Connection) -> list[Part]:
-    query = sa.select(*model_parts.c[Part._fields]).order_by(model_parts.c.position)
+    query = sa.select(*models.c[Part._fields]).order_by(models.c.position)
     return [Part._make(row) for row in connection.execute(query)]

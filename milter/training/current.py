@@ -6,12 +6,15 @@ from milter.store.database import Database
 from milter.store.models import StoredModel
 
 
-def current_model(database: Database, settings: Settings) -> Model:
-    """The stored model. If the ledger was trained under other settings, this trains one for ours."""
+def current_model(database: Database, settings: Settings, only_after_upgrade: bool = False) -> Model:
+    """The stored model. If the ledger was trained under other settings or by an earlier version, this
+    trains one for ours.
+    """
     stored = StoredModel(database, settings.model)
     stored.refresh()
-    if stored.missing:
-        from milter.training.trainer import Trainer
+    if stored.outdated if only_after_upgrade else stored.missing:
+        from milter.training.trainer import Trainer  # slow to import, and seldom needed
 
         Trainer(database, settings).update()
-    return stored.require()
+        stored.refresh()
+    return stored.model or stored.require()

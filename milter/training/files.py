@@ -17,8 +17,8 @@ from stat import S_ISDIR
 from typing import NamedTuple
 
 from milter.errors import NbmilterError
+from milter.labels.label import ClassName
 from milter.message.unwrapping import attached_messages, unwrap
-from milter.store.labels import Label
 from milter.training.saved.compressed import unpacked
 from milter.training.saved.containers import mbox_spans, read_emlx
 from milter.training.saved.marks import reason_to_skip
@@ -48,7 +48,7 @@ def messages(
     paths: Iterable[str | Path],
     complain: Callable[[str], None] = _refuse,
     *,
-    label: Label | None = None,
+    label: ClassName | None = None,
     attached: bool = False,
     skipped: Counter[str] | None = None,
     max_bytes: int = MAX_BYTES,
@@ -105,7 +105,7 @@ def batches(found: Iterable[Message]) -> Iterator[list[Message]]:
 @dataclass(frozen=True)
 class _Reader:
     complain: Callable[[str], None]
-    label: Label | None
+    label: ClassName | None
     attached: bool
     skipped: Counter[str]
     max_bytes: int
@@ -209,13 +209,13 @@ def _load(name: str) -> bytes | mmap:
         os.close(descriptor)
 
 
-def read_index(index: Path) -> list[tuple[Label, Path]]:
+def read_index(index: Path) -> list[tuple[ClassName, Path]]:
     """The lines of a TREC index: `spam|ham PATH`, with paths from the index's folder."""
     try:
         lines = index.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n")
     except OSError as error:
         raise NbmilterError(f"{index}: {error.strerror}") from None
-    entries: list[tuple[Label, Path]] = []
+    entries: list[tuple[ClassName, Path]] = []
     for number, line in enumerate(lines, 1):
         if entry := re.fullmatch(r"\s*(spam|ham)\s+(\S.*?)\s*", line, re.IGNORECASE):
             file = index.parent / entry[2].replace("\\", "/")

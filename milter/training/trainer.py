@@ -1,39 +1,37 @@
-"""Bringing the stored model up to date with the ledger.
+"""Bringing the stored model and the learnt rules up to date with the ledger.
 
 Models are built outside the write lock and published in one transaction. A trainer that is killed
 has therefore changed nothing, and one that another overtakes starts again from the other's model.
 """
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
-import msgspec
+import numpy as np
 import sqlalchemy as sa
 
 from milter.config import Settings
 from milter.errors import NbmilterError
-from milter.message.features import Features
+from milter.labels.standing import shared_label
 from milter.progress import progress
-from milter.scoring.lesson import Lesson
+from milter.scoring.lesson import FROM_THE_LABEL, Lessons, in_learning_order, keys_of, latest, new_lessons
 from milter.scoring.model import Model
-from milter.scoring.replay import Example, train
+from milter.scoring.replay import train
 from milter.store import ledger
 from milter.store.database import Database
-from milter.store.labels import ADMIN, Key, Teaching, teachings
 from milter.store.models import StoredModel
-from milter.store.removal import last_erasure, prune
-from milter.training.examples import stored_features
-from milter.training.vetting import HeldBack, vet
+from milter.store.removal import last_erasure, prune, take_newer_extracts
+from milter.training.batch_test import HeldBack
+from milter.training.learnt_rules import relearn_rules
+from milter.training.stored_mail import stored_samples
+from milter.training.vetting import vet
+from nbcore.online import Samples
 
 # What a message teaches depends on those before it, and people train all their spam and then all
 # their ham. So once this share of the ledger has changed, all of it is replayed in a fixed order.
 REBUILD_SHARE = 0.05
 FEW = 5  # messages that are published before a rebuild that is due, so that a correction does not wait
 MAX_CHANGES = 50  # stored after a snapshot; each costs every reader a little at start-up
-
-Taught = tuple[Teaching, bytes]  # with the packed Lesson, by which it can be subtracted again
-_LESSONS = list[tuple[Key, Taught | None]]
 
 
 class Trainer:
@@ -59,103 +57,91 @@ class Trainer:
 
     def _adjust(self) -> bool:
         """Learn and unlearn only what has changed, if that is little. False if a rebuild is due."""
-        while (model := self._current_model()) and (head := self._stored.head):
+        while True:
             with self._database.reading() as connection:
-                if self._stored.stored_head(connection) != head:
-                    self._stored.forget()  # it may be gone, and then `refresh` would keep our copy
-                    continue
-                lessons = self._load_lessons(connection)
-                changed = ledger.changed_since(connection, head.revision)
-                if len(changed) >= REBUILD_SHARE * len(lessons) or last_erasure(connection) > head.revision:
+                head, revision = self._stored.stored_head(connection), ledger.revision(connection)
+                lessons = self._stored.lessons(connection)
+                if not head or last_erasure(connection) > head.revision:
                     return False
-                revision = ledger.revision(connection)
-                changes = _relearn(connection, model, lessons, sorted(changed))
+                changed = ledger.changed_since(connection, head.revision)
+                if len(changed) >= REBUILD_SHARE * len(lessons) or not (model := self._current_model()):
+                    return False
+                if self._stored.head != head:
+                    self._stored.forget()  # ours may be gone, and then `refresh` would keep our copy
+                    continue
+                changes = _relearn(connection, model, lessons, changed)
+                rules = relearn_rules(connection, changed)
             drift = head.drift + _drift(model, changes)
             if drift >= REBUILD_SHARE and len(changed) > FEW:
                 return False
-            model.calibrate(Lesson.unpack(blob) for (_, user), (_, blob) in lessons.items() if user == ADMIN)
+            lessons = latest(np.concatenate([lessons, changes]))
+            model.calibrate(lessons)
             whole = head.position >= MAX_CHANGES
-            packed = msgspec.msgpack.encode(list(lessons.items()) if whole else changes)
-            if self._stored.publish(model, packed, revision, drift, whole):
+            news = lessons if whole else changes
+            if self._stored.publish(model, news, rules, revision=revision, drift=drift, whole=whole):
                 return drift < REBUILD_SHARE
             self._stored.forget()
-        return False
 
     def _rebuild(self) -> None:
-        """Replay the ledger in the order of the messages' identities, so that nothing else matters."""
         prune(self._database, self._settings.ledger.max_messages)
+        take_newer_extracts(self._database)
         self._stored.forget()
+        model = Model(self._settings.model)
         with self._database.reading() as connection:
-            revision, wanted = ledger.revision(connection), teachings(ledger.histories(connection))
-            shared = {key: wanted.pop(key) for key in list(wanted) if key[1] == ADMIN}
-            counts = Counter(teaching.label for teaching in shared.values())
-            if len(counts) < 2:  # one class says nothing, and the other's first message brings a rebuild
-                model, lessons = Model(self._settings.model, counts["spam"], counts["ham"]), []
-            else:
-                model = Model(self._settings.model)
-                lessons = _replay(connection, model, shared) + _learn(connection, model, wanted)
+            revision, lessons = ledger.revision(connection), shared_lessons(connection)
+            spam = int(lessons["spam"].sum())
+            if 0 < spam < len(lessons):
+                train(model, _with_progress(samples_of(connection, lessons), len(lessons)), lessons)
+            else:  # one class says nothing, and the other's first message brings a rebuild
+                model.count_only(spam=spam, ham=len(lessons) - spam)
+                lessons = lessons[:0]
+            rules = relearn_rules(connection)
         # If this is refused, a model of a later ledger is there already.
-        self._stored.publish(model, msgspec.msgpack.encode(lessons), revision, drift=0, whole=True)
-
-    def _load_lessons(self, connection: sa.Connection) -> dict[Key, Taught]:
-        """In the order in which they were learnt."""
-        lessons: dict[Key, Taught] = {}
-        for blob in self._stored.blobs(connection, "lessons", 0):
-            try:
-                changes = msgspec.msgpack.decode(blob, type=_LESSONS)
-            except msgspec.DecodeError:
-                return {}  # which brings a rebuild
-            for key, taught in changes:
-                lessons.pop(key, None)
-                if taught:
-                    lessons[key] = taught
-        return lessons
+        self._stored.publish(model, lessons, rules, revision=revision, drift=0, whole=True)
 
 
-def _replay(connection: sa.Connection, model: Model, shared: dict[Key, Teaching]) -> list[tuple[Key, Taught]]:
-    identities = [identity for identity, _ in shared]
-
-    def examples() -> Iterator[Example]:
-        with progress("Training", len(shared)) as advance:
-            messages = stored_features(connection, identities)
-            for found, (label, basis) in zip(messages, shared.values(), strict=True):
-                yield found, label == "spam", basis
-                advance(1)
-
-    def refetch(places: list[int]) -> Iterator[Features]:
-        return stored_features(connection, (identities[place] for place in places))
-
-    learnt = train(model, examples(), refetch)
-    return [(key, (shared[key], lesson.pack())) for key, lesson in zip(shared, learnt, strict=True)]
+def shared_lessons(connection: sa.Connection, identities: Collection[bytes] | None = None) -> Lessons:
+    """What the shared model is to learn from these messages, or from all, in the order to learn it."""
+    known = ledger.labels_by_message(connection, identities)
+    lessons = new_lessons(filter(None, map(shared_label, known.values())))
+    received = ledger.arrivals(connection, identities)
+    lessons["received"] = [received[identity] for identity in lessons["identity"].tolist()]
+    return in_learning_order(lessons)
 
 
-def _drift(model: Model, changes: _LESSONS) -> float:
+def samples_of(connection: sa.Connection, lessons: Lessons) -> Iterator[Samples]:
+    return stored_samples(connection, lessons["identity"].tolist())
+
+
+def _with_progress(batches: Iterable[Samples], total: int) -> Iterator[Samples]:
+    with progress("Training", total) as advance:
+        for batch in batches:
+            yield batch
+            advance(len(batch))
+
+
+def _relearn(connection: sa.Connection, model: Model, lessons: Lessons, changed: set[bytes]) -> Lessons:
+    """Make the model agree with the ledger about these messages. Returns the changes to its lessons."""
+    wanted = shared_lessons(connection, changed)
+    changed_keys = np.frombuffer(b"".join(changed), np.uint64)[::2]
+    learnt = lessons[np.isin(keys_of(lessons), changed_keys)]
+    stale, fresh = _not_among(learnt, wanted), _not_among(wanted, learnt)
+    for step, some in ((model.classifier.unlearn, stale), (model.classifier.learn, fresh)):
+        done = 0
+        for samples in samples_of(connection, some):
+            step(samples, some[done : done + len(samples)])
+            done += len(samples)
+    stale["withdrawn"] = True
+    return np.concatenate([stale, fresh])
+
+
+def _not_among(lessons: Lessons, others: Lessons) -> Lessons:
+    there = set(others[FROM_THE_LABEL].tolist())
+    return lessons[np.array([each not in there for each in lessons[FROM_THE_LABEL].tolist()], np.bool_)]
+
+
+def _drift(model: Model, changes: Lessons) -> float:
     """The share of the ledger that has changed. Each class is half of it, however rare that class is."""
-    counts = dict(zip(("spam", "ham"), model.counts, strict=True))
-    shared = (taught for (_, user), taught in changes if user == ADMIN)
-    return sum(1 / (2 * counts[taught[0].label] if taught else sum(model.counts) + 1) for taught in shared)
-
-
-def _relearn(
-    connection: sa.Connection, model: Model, lessons: dict[Key, Taught], changed: list[bytes]
-) -> _LESSONS:
-    """Make `model` and `lessons` agree with the ledger about these messages. Returns what changed."""
-    dissenters, touched = {user for _, user in lessons}, set(changed)
-    wanted = teachings(ledger.histories(connection, changed), dissenters)
-    stale = [key for key, taught in lessons.items() if key[0] in touched and wanted.get(key) != taught[0]]
-    for key, found in zip(stale, stored_features(connection, (key[0] for key in stale)), strict=True):
-        model.unlearn(found, Lesson.unpack(lessons.pop(key)[1]), key[1])
-    unlearnt = {key: teaching for key, teaching in wanted.items() if key not in lessons}
-    fresh = _learn(connection, model, unlearnt)
-    lessons.update(fresh)
-    return [*((key, None) for key in stale), *fresh]
-
-
-def _learn(connection: sa.Connection, model: Model, wanted: dict[Key, Teaching]) -> list[tuple[Key, Taught]]:
-    lessons = []
-    for key, found in zip(wanted, stored_features(connection, (key[0] for key in wanted)), strict=True):
-        (label, basis), user = wanted[key], key[1]
-        spam = label == "spam"
-        lesson = model.learn(found, spam, basis) if user == ADMIN else model.learn_personal(found, spam, user)
-        lessons.append((key, (wanted[key], lesson.pack())))
-    return lessons
+    spam, ham = model.counts
+    of_its_class = np.where(changes["spam"], 2 * spam, 2 * ham)
+    return float((1 / np.where(changes["withdrawn"], spam + ham + 1, of_its_class)).sum())

@@ -11,7 +11,7 @@ from unittest import mock
 from milter.message.extract import read
 from milter.store import ledger
 from milter.store.database import Database
-from milter.store.labels import standing
+from milter.labels.standing import standing
 from tests.conftest import run_cli
 
 SEEN = b"\\Seen"
@@ -73,15 +73,16 @@ class Person:
             finally:
                 process.kill()
 
-    def events(self):
-        """The ledger's events, by message."""
+    def labels(self):
+        """The ledger's labels, by message."""
         with Database(str(self.database)).reading() as connection:
-            return ledger.histories(connection)
+            return ledger.labels_by_message(connection)
 
     def label(self, raw):
         """The label that is in force for a message, from whoever gave it last."""
-        in_force = standing(self.events().get(read(raw).identity, [])).values()
-        return max(in_force).label if in_force else None
+        in_force = standing(self.labels().get(read(raw).identity, [])).values()
+        latest = max(in_force, key=lambda label: label.id, default=None)
+        return latest and {True: "spam", False: "ham", None: None}[latest.spam]
 
     def downloads(self, *args):
         """Run a command, and return how many literals (pieces of mail) and bytes in them it was sent."""

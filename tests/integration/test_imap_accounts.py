@@ -121,9 +121,9 @@ def test_a_master_login_learns_for_each_user_under_their_one_name(person, tmp_pa
     users = [person.address.upper(), other.address]
     configure(person, aliases, user=MASTER, users=users, **by_command(f"echo {MASTER_PASSWORD}"))
     person.run("retrain", "--user", "boss@example.org")
-    assert [events[0].user for events in person.events().values()] == ["boss@example.org"]
+    assert [events[0].user for events in person.labels().values()] == ["boss@example.org"]
     person.run("retrain")
-    assert {events[0].user for events in person.events().values()} == {person.address, "boss@example.org"}
+    assert {events[0].user for events in person.labels().values()} == {person.address, "boss@example.org"}
 
     configure(person, user=MASTER, users=users, password_file="absent")
     assert len(person.run("retrain", status=1).stderr.splitlines()) == 1

@@ -126,7 +126,7 @@ def test_it_carries_on_when_the_throttling_ends(provider, customer, pauses):
         provider.put(SPAM, letter())
     provider.override = lambda command: "FETCH 129," in command and not pauses and "NO [LIMIT] slow down"
     assert "trying again in 2 s" in customer.run("retrain").stderr
-    assert len(customer.events()) == 200
+    assert len(customer.labels()) == 200
 
 
 def test_one_message_that_is_unavailable_is_not_taken_for_throttling(provider, customer, pauses):

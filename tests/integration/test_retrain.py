@@ -43,9 +43,9 @@ def test_a_dry_run_shows_the_same_table_and_keeps_nothing(person):
     person.put("Junk", letter())
     person.put("Junk", person.put("INBOX", letter()))
     dry = person.run("retrain", "--dry-run").stdout
-    assert not person.events()
+    assert not person.labels()
     assert person.run("retrain").stdout == dry
-    assert len(person.events()) == 2
+    assert len(person.labels()) == 2
 
 
 def test_waiting_mail_is_downloaded_again_only_when_it_qualifies(person, days_pass):
@@ -59,7 +59,7 @@ def test_waiting_mail_is_downloaded_again_only_when_it_qualifies(person, days_pa
         days_pass(days)
         assert person.downloads("retrain")[0] == 1
         assert person.label(raw) == label
-    assert person.events()[read(flagged).identity][0].kind == "assumed"
+    assert person.labels()[read(flagged).identity][0].kind == "assumed"
     assert person.label(unfiled) is None
 
 
@@ -68,7 +68,7 @@ def test_messages_that_share_a_message_id_or_have_none_are_each_learnt(person):
         for body in (b"one", b"two"):
             person.put("Junk", head + b"Subject: hello\r\n\r\n" + body)
     person.run("retrain")
-    assert len(person.events()) == 4
+    assert len(person.labels()) == 4
 
 
 def test_a_message_that_is_moved_about_counts_once_with_its_last_label(person):
@@ -80,7 +80,7 @@ def test_a_message_that_is_moved_about_counts_once_with_its_last_label(person):
         person.move(raw, source, source := target)
         person.run("retrain")
         assert person.label(raw) == label
-    (events,) = person.events().values()
+    (events,) = person.labels().values()
     assert [(e.label, e.correction) for e in events] == [
         ("spam", False),
         ("ham", True),
@@ -103,7 +103,7 @@ def test_a_message_in_both_kinds_of_folder_is_ham_unless_that_copy_is_deleted(pe
     moved = person.put("Junk", person.put("INBOX", letter(), SEEN, b"\\Deleted"))
     person.run("retrain")
     assert (person.label(both), person.label(moved)) == ("ham", "spam")
-    assert [len(events) for events in person.events().values()] == [1, 1]
+    assert [len(events) for events in person.labels().values()] == [1, 1]
 
 
 def test_a_rescue_that_no_scan_saw_is_known_by_its_save_date(person):
@@ -148,7 +148,7 @@ def test_an_erased_user_does_not_come_back_and_leaves_no_name_or_text(person):
     assert person.address.encode() in person.database.read_bytes()
     person.run("forget", "--user", person.address)
     person.run("retrain")
-    assert not person.events()
+    assert not person.labels()
     stored = b"".join(file.read_bytes() for file in person.database.parent.glob("nbmilter.db*"))
     assert person.address.encode() not in stored
     assert b"Private" not in stored
@@ -185,7 +185,7 @@ def test_folders_with_any_name_work_and_junk_is_found_by_its_special_use(tmp_pat
         person.configure("ham = ['迷惑メール', 'R&D', 'a \"b\"', '2024', 'inbox']\n")
         person.run("retrain")
     assert (person.label(spam), person.label(ham)) == ("spam", "ham")
-    assert [len(events) for events in person.events().values()] == [1, 1]
+    assert [len(events) for events in person.labels().values()] == [1, 1]
 
 
 def test_keywords_follow_one_precedence_in_any_letter_case(person):
@@ -222,7 +222,7 @@ def test_a_folder_that_changes_kind_is_looked_at_afresh(person):
     person.configure()
     person.run("retrain")
     assert [person.label(raw) for raw in mail] == ["spam", "ham", "ham"]
-    assert {event.kind for events in person.events().values() for event in events} == {"found"}
+    assert {event.kind for events in person.labels().values() for event in events} == {"found"}
 
 
 def test_swapped_folders_are_held_back_unless_forced(person, trained_db):
@@ -232,7 +232,7 @@ def test_swapped_folders_are_held_back_unless_forced(person, trained_db):
         person.put("Junk", raw)
 
     def scopes():
-        return {e.scope for events in person.events().values() for e in events if e.user == person.address}
+        return {e.scope for events in person.labels().values() for e in events if e.user == person.address}
 
     assert "--force" in person.run("retrain").stderr
     assert scopes() == {"held"}
@@ -245,7 +245,7 @@ def test_a_folder_is_listed_in_pages(person, monkeypatch):
     for _ in range(5):
         person.put("INBOX", letter(), SEEN)
     person.run("retrain")
-    assert len(person.events()) == 5
+    assert len(person.labels()) == 5
 
 
 def test_random_moves_end_in_the_model_of_the_final_folders(person, tmp_path):
@@ -291,15 +291,15 @@ def test_a_move_is_not_lost_if_the_run_dies_at_any_step(person, monkeypatch, ste
         patch.setattr(*step, dying)
         person.run("retrain", status=9)
     person.run("retrain")
-    assert [[event.label for event in events] for events in person.events().values()] == [["ham"]]
+    assert [[event.label for event in events] for events in person.labels().values()] == [["ham"]]
 
 
 def test_two_trainers_at_once_finish_what_a_killed_one_began(person):
     person.imap.multiappend("Junk", [letter() for _ in range(2500)])
     with person.running("retrain") as killed:
-        wait_until(lambda: person.database.exists() and person.events())
+        wait_until(lambda: person.database.exists() and person.labels())
         killed.send_signal(signal.SIGKILL)
     with person.running("retrain") as one, person.running("retrain") as other:
         assert (one.wait(), other.wait()) == (0, 0), one.stderr.read() + other.stderr.read()
-    assert [len(events) for events in person.events().values()] == [1] * 2500
+    assert [len(events) for events in person.labels().values()] == [1] * 2500
     assert person.downloads("retrain")[0] == 0

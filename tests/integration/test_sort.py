@@ -66,7 +66,7 @@ def test_its_own_move_becomes_a_label_only_after_two_weeks(person, spam, days_pa
     assert person.label(spam[0]) is None
     days_pass(15)
     person.run("sort")
-    assert [e.kind for events in person.events().values() for e in events if e.user] == ["assumed"]
+    assert [e.strength for events in person.labels().values() for e in events if e.user] == ["assumed"]
 
 
 def test_it_keeps_its_state_in_postgresql_too(person, spam, postgresql, days_pass):

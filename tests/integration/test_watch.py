@@ -131,10 +131,10 @@ def test_more_users_than_login_processes_are_followed_and_people_can_still_log_i
             for user in users:
                 with dovecot.login(user) as client:
                     client.append("Junk", letter())
-            wait_until(lambda: len(person.events()) == len(users))
+            wait_until(lambda: len(person.labels()) == len(users))
         assert "process_limit" not in dovecot.log()
     assert not times_said(said, "trying again")
-    assert {events[0].user for events in person.events().values()} == set(users)
+    assert {events[0].user for events in person.labels().values()} == set(users)
 
 
 def test_changes_found_together_are_a_run_each_and_one_training(person, monkeypatch):
@@ -260,4 +260,4 @@ def test_sort_moves_spam_as_it_comes_and_learns_from_the_rescue(person, trained_
         stop(sorter)
         stop(trainer)
     assert person.find("INBOX", raw)
-    assert [e.label for events in person.events().values() for e in events if e.user] == ["ham"]
+    assert [e.label for events in person.labels().values() for e in events if e.user] == ["ham"]

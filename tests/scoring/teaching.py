@@ -2,16 +2,24 @@
 
 import random
 
+import numpy as np
+
 from milter.config import ModelSettings
+from milter.labels.label import ADMIN, Label, Strength
 from milter.message.extract import extract, read
 from milter.message.features import features
+from milter.scoring.lesson import in_learning_order, new_lessons
 from milter.scoring.model import Model
 from milter.scoring.replay import train
 from tests.mail import demo_mail, synthetic
 
 
-def features_of(raw):
-    return features([extract(raw)])[0]
+def samples_of(*raws):
+    return features([extract(raw) for raw in raws]).samples
+
+
+def lessons_for(raws, spam, strength=Strength.BULK, **more):
+    return new_lessons(Label(read(raw).identity, ADMIN, spam, strength, **more) for raw in raws)
 
 
 def made_up(topic, count, start=0):
@@ -20,19 +28,23 @@ def made_up(topic, count, start=0):
 
 def rebuilt(spam, ham, **settings):
     """A model and its lessons, as a rebuild makes them."""
-    labelled = [(raw, label) for raws, label in ((spam, True), (ham, False)) for raw in raws]
-    labelled.sort(key=lambda each: read(each[0]).identity)
-    examples = [(features_of(raw), label, "meant") for raw, label in labelled]
+    raws = {read(raw).identity: raw for raw in (*spam, *ham)}
+    lessons = in_learning_order(np.concatenate([lessons_for(spam, True), lessons_for(ham, False)]))
     model = Model(ModelSettings(**settings))
-    return model, train(model, examples, lambda positions: [examples[at][0] for at in positions])
+    train(model, [samples_of(*map(raws.get, lessons["identity"].tolist()))], lessons)
+    return model, lessons
 
 
 def demo_model(spam=(), ham=(), **settings):
     return rebuilt([*demo_mail("train-spam"), *spam], [*demo_mail("train-ham"), *ham], **settings)[0]
 
 
-def kinds(model, raws, user=""):
-    return {model.verdict(features_of(raw), user).kind for raw in raws}
+def verdicts(model, raws, *users):
+    return model.verdicts([extract(raw) for raw in raws], users)
+
+
+def kinds(model, raws, *users):
+    return {verdict.kind for verdict in verdicts(model, raws, *users)}
 
 
 def near_copy(raw):

@@ -12,18 +12,18 @@ from milter.errors import NbmilterError
 from milter.servers.probe import greet
 from milter.setup.checks.finding import Finding
 from milter.store.database import Database
-from milter.store.status import read_status
+from milter.training.status import read_status
 
 SERVICE_USER = "nbmilter"
 
 
 def check_database(settings: Settings) -> Iterator[Finding]:
     try:
-        database = Database(settings.database, patience=10)
+        database = Database(settings.database, lock_seconds=10)
         database.check_integrity()
         with database.writing():
             pass
-        status = read_status(database, settings.model)
+        status = read_status(database, settings)
     except NbmilterError as error:
         advice = "" if ";" in str(error) else "; check `database` in the config, and this user's access to it"
         yield Finding("FAIL", "database", f"{error}{advice}")

@@ -8,7 +8,7 @@ from string import Template
 from milter import __version__
 from milter.config import ModelSettings
 from milter.errors import printable
-from milter.scoring.model import alpha_of
+from milter.scoring.classifier import alpha_of
 from milter.training.evaluation import curves
 from milter.training.evaluation.measures import Measures
 from milter.training.evaluation.trials import Trial

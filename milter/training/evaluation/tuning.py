@@ -8,16 +8,21 @@ from itertools import product
 from statistics import fmean
 from typing import NamedTuple, get_args
 
+import numpy as np
+
 from milter.config import ModelSettings, Variant
 from milter.errors import NbmilterError
 from milter.progress import progress
-from milter.scoring.model import ALPHAS, MIN_EXAMPLES, Model, alpha_of
-from milter.scoring.replay import Example, train
+from milter.scoring.classifier import ALPHAS, MIN_EXAMPLES, alpha_of
+from milter.scoring.lesson import Lessons, in_learning_order
+from milter.scoring.model import Model
+from milter.scoring.replay import train
 from milter.store.database import Database
 from milter.training.evaluation.measures import Measures, measure
-from milter.training.evaluation.trials import Trial, by_class, shared_mail
-from milter.training.examples import stored_features
+from milter.training.evaluation.trials import Trial, by_class
 from milter.training.parallel import parallel_map
+from milter.training.trainer import samples_of
+from nbcore.online import Samples
 
 FOLDS = 5
 ALPHA_FACTORS = (0.1, 0.3, 1, 3, 10)  # of each variant's default
@@ -36,6 +41,11 @@ class Candidate(NamedTuple):
         return sum(getattr(fold, measure) for fold in self.folds)
 
 
+class _Fold(NamedTuple):
+    lessons: Lessons
+    batches: list[Samples]
+
+
 class Tuning(NamedTuple):
     ranking: list[Candidate]  # from the best
     current: Candidate
@@ -49,12 +59,13 @@ def tune(database: Database, settings: ModelSettings) -> Tuning:
         for variant, factor in product(get_args(Variant), ALPHA_FACTORS)
     ]
     results: dict[ModelSettings, list[Measures]] = {candidate: [] for candidate in (current, *grid)}
-    examples = _examples(database)
+    folds = _folds(database)
+    count = sum(len(fold.lessons) for fold in folds)
     jobs = list(product(results, range(FOLDS)))
-    with progress("Tuning", len(jobs) * len(examples)) as advance:
-        for job, measures in zip(jobs, parallel_map(lambda job: _test(examples, *job), jobs), strict=True):
+    with progress("Tuning", len(jobs) * count) as advance:
+        for job, measures in zip(jobs, parallel_map(lambda job: _test(folds, *job), jobs), strict=True):
             results[job[0]].append(measures)
-            advance(len(examples))
+            advance(count)
     return choose([Candidate(*result) for result in results.items()])
 
 
@@ -74,27 +85,23 @@ def _faults(fold: Measures) -> tuple[float, int, int]:
     return fold.one_minus_roca_percent or 0.0, fold.ham_lost, fold.spam_missed
 
 
-def _examples(database: Database) -> list[tuple[int, Example]]:
-    """Each with its fold, in the order of a rebuild."""
+def _folds(database: Database) -> list[_Fold]:
     with database.reading() as connection:
-        taught = shared_mail(connection)
-        spam, ham = (sorted(group[-MAX_PER_CLASS:]) for group in by_class(taught))
+        spam, ham = (in_learning_order(each[-MAX_PER_CLASS:]) for each in by_class(connection))
         if min(len(spam), len(ham)) < MIN_PER_CLASS:
             raise NbmilterError(
                 f"tuning needs {MIN_PER_CLASS} spam and {MIN_PER_CLASS} ham;"
                 f" the ledger has {len(spam)} and {len(ham)}"
             )
-        folds = {identity: number % FOLDS for number, identity in enumerate(spam + ham)}
-        order = sorted(folds)
-        return [
-            (folds[i], (found, taught[i].label == "spam", taught[i].basis))
-            for i, found in zip(order, stored_features(connection, order), strict=True)
-        ]
+        both = np.concatenate([spam, ham])
+        folds = [in_learning_order(both[number::FOLDS]) for number in range(FOLDS)]
+        return [_Fold(lessons, list(samples_of(connection, lessons))) for lessons in folds]
 
 
-def _test(examples: list[tuple[int, Example]], settings: ModelSettings, held_out: int) -> Measures:
-    model = Model(settings)
-    training = [example for fold, example in examples if fold != held_out]
-    train(model, training, lambda places: [training[place][0] for place in places])
-    tests = (example for fold, example in examples if fold == held_out)
-    return measure([Trial(spam, model.verdict(found)) for found, spam, _ in tests])
+def _test(folds: list[_Fold], settings: ModelSettings, held_out: int) -> Measures:
+    model, others = Model(settings), folds[:held_out] + folds[held_out + 1 :]
+    lessons = np.concatenate([fold.lessons for fold in others])
+    train(model, (batch for fold in others for batch in fold.batches), lessons)
+    points = np.concatenate([model.points(batch) for batch in folds[held_out].batches])
+    results = zip(folds[held_out].lessons["spam"].tolist(), points.tolist(), strict=True)
+    return measure([Trial(spam, model.verdict_for(each)) for spam, each in results])

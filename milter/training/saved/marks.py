@@ -5,8 +5,8 @@ A reason to skip a message is worded to follow a count, as in "3 deleted in Thun
 
 import re
 
+from milter.labels.label import ClassName
 from milter.message.charsets import header_text
-from milter.store.labels import Label
 
 _MAX_HEAD = 16 * 1024  # bytes searched for marks
 _VALUE = rb":[ \t]*+(.*+(?:\n[ \t].*+)*)"
@@ -31,7 +31,7 @@ _GMAIL_TRASH = frozenset(
 )
 
 
-def reason_to_skip(raw: bytes, label: Label | None, in_mbox: bool) -> str | None:
+def reason_to_skip(raw: bytes, label: ClassName | None, in_mbox: bool) -> str | None:
     """Why this message should not be read, or not be learnt under `label`."""
     head = b"\n" + raw[:_MAX_HEAD]
     marks = _top_marks(head)
@@ -63,7 +63,7 @@ def _gmail_labels(value: bytes) -> set[str]:
     return {(quoted or bare).strip().lower() for quoted, bare in _GMAIL_LABEL.findall(text)}
 
 
-def _contradiction(gmail_labels: set[str], label: Label) -> str | None:
+def _contradiction(gmail_labels: set[str], label: ClassName) -> str | None:
     if gmail_labels & _GMAIL_SPAM:
         return "labelled Spam by Gmail" if label == "ham" else None
     if label == "spam":

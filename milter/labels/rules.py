@@ -1,0 +1,120 @@
+"""Rules: exact rows that decide a message's verdict in the model's place, typed or learnt from acts."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from milter.labels.label import Label, Strength
+
+# On how many separate occasions a user must act before a rule is learnt. A run is one occasion.
+OCCASIONS_TO_ALLOW, OCCASIONS_TO_BLOCK, OCCASIONS_FOR_A_LIST = 1, 3, 5
+LIST, COPY = "list ", "copy "  # how the sender of a rule on a mailing list, or on one message, starts
+
+_NUMBER = re.compile(r"\d+(?=[^@]*@)")
+
+Action = Literal["allow", "block"]
+
+
+class Rule(msgspec.Struct, frozen=True, array_like=True):
+    user: str  # ADMIN's rules are the site's
+    sender: str  # an address or `@domain`; a learnt one may be any of `sender_keys`, or `copy IDENTITY`
+    action: Action
+    typed: bool
+    # The rest describe the mail that a rule was learnt from.
+    routes: tuple[str, ...] = ()
+    authenticated: bool = False
+    fingerprint: bytes = b""  # of a copy rule's message
+    exact: bool = False  # it is for that very text, and not for near copies
+    shared: bool = False  # it is for everyone, as the label on that message is
+    label: int = 0  # the id of the latest label behind it
+
+
+class Source(NamedTuple):
+    """Where a labelled message came from."""
+
+    address: str
+    list_id: str
+    route: str
+    authenticated: bool | None  # False: it failed DMARC. None: nothing is known
+    received: float
+
+
+Sourced = tuple[Label, Source]
+
+
+def sender_keys(address: str, list_id: str) -> list[str]:
+    """What a rule can be learnt on, from the most exact. Only a list may number its sender each time."""
+    if not list_id:
+        return [address] if address else []
+    unnumbered = _NUMBER.sub("#", address)
+    author = address if unnumbered == address else f"{unnumbered} via {list_id}"
+    return [author, LIST + list_id] if address else [LIST + list_id]
+
+
+def learnt_rules(labelled: Iterable[Sourced]) -> Iterator[Rule]:
+    """The rules on senders that follow from each user's own labels on all of those senders' mail."""
+    by_sender: dict[tuple[str, str], list[Sourced]] = defaultdict(list)
+    for label, source in labelled:
+        # A forgery says nothing about the real sender, and spam is often sent in its recipient's name.
+        if source.authenticated is not False and source.address != label.user:
+            for key in sender_keys(source.address, source.list_id):
+                by_sender[label.user, key].append((label, source))
+    for (user, sender), mail in by_sender.items():
+        acts = sorted((each for each in mail if _is_telling_act(each[0])), key=lambda each: each[0].id)
+        if not acts:
+            continue
+        spam = acts[-1][0].spam
+        streak = _since_last_kept(acts, mail) if spam else _latest_alike(acts)
+        needed = OCCASIONS_TO_BLOCK if spam else OCCASIONS_TO_ALLOW
+        if len({label.run for label, _ in streak}) >= (OCCASIONS_FOR_A_LIST if is_list(sender) else needed):
+            yield Rule(
+                user=user,
+                sender=sender,
+                action="block" if spam else "allow",
+                typed=False,
+                routes=tuple(sorted({source.route for _, source in streak})),
+                authenticated=any(source.authenticated for _, source in streak),
+                label=streak[-1][0].id,
+            )
+
+
+def wants_copy_rule(label: Label) -> bool:
+    """Whether the message is to get this verdict from now on, even if the model will not give it."""
+    if label.strength == Strength.BULK:  # a few of any large batch are wrong, so most get none
+        return label.is_correction or label.state in ("personal", "held")
+    return label.is_correction or (label.is_act and label.taken_for_spam is None and not label.folder)
+
+
+def is_list(sender: str) -> bool:
+    return sender.startswith(LIST)
+
+
+def is_copy(sender: str) -> bool:
+    return sender.startswith(COPY)
+
+
+def _is_telling_act(label: Label) -> bool:
+    """Junking a message, or rescuing one. An answer to mail that we passed asks for nothing."""
+    if label.strength == Strength.BULK:
+        return bool(label.spam) and label.state == "personal"
+    return label.is_act and (bool(label.spam) or label.is_correction)
+
+
+def _latest_alike(acts: Sequence[Sourced]) -> Sequence[Sourced]:
+    start = len(acts)
+    while start and acts[start - 1][0].spam == acts[-1][0].spam:
+        start -= 1
+    return acts[start:]
+
+
+def _since_last_kept(acts: Sequence[Sourced], mail: Sequence[Sourced]) -> Sequence[Sourced]:
+    """Someone who goes on keeping a sender's mail has junked forgeries, or spam that a list passed on."""
+    kept = [(label.id, source.received) for label, source in mail if not label.spam]
+    return [
+        (label, source)
+        for label, source in _latest_alike(acts)
+        if not any(id > label.id and received > source.received for id, received in kept)
+    ]

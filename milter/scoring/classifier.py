@@ -1,0 +1,116 @@
+"""Naive Bayes as it is tuned for mail: how evidence becomes a score, and how much of a label is learnt.
+
+docs/model.md gives the formulas and the reason for each constant. Scores run from about -0.3, for
+mail that is plainly good, to 0.3.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milter.config import ModelSettings
+from milter.labels.label import Strength
+from milter.message.features import FIELD_SIZES, STAGE_ENDS
+from milter.scoring.lesson import FLAGGED, PASSED, Lessons
+from nbcore.calibration import sigmoid
+from nbcore.online import UNIT, OnlineBernoulli, OnlineMultinomial, Samples
+
+Floats = NDArray[np.float64]
+
+MIN_EXAMPLES = 10  # of each class, before a score means anything
+USUAL_WEIGHTS = np.array([0.27, 0.32, 0.27, 0.14])  # of the fields, until the site's own mail says otherwise
+ALPHAS = {"multinomial": 0.09, "bernoulli": 0.2}
+_COUNTERS = {"multinomial": OnlineMultinomial, "bernoulli": OnlineBernoulli}
+
+# Features overlap, so twice as many are little more than the same evidence.
+_USUAL_LENGTHS, _LENGTH_POWER = np.array([[1000], [1000], [1000], [100]]), 0.85
+_PRIOR_FEATURES = 20  # with a log ratio of 1, which steady the typical ratio of a short field
+# A short opening scores high by chance more often than a long one, so it has more to prove.
+_OPENING_HANDICAPS = np.append(0.4 / np.sqrt(STAGE_ENDS[:-1]), 0)
+_SPAM_OPENING = 0.02  # from this score an opening speaks for the whole message
+
+_MARGIN, _SOFTNESS = 0.09, 0.045  # a field that is right by the margin learns a message at half weight
+_OTHER_FIELDS_SHARE = 0.4  # of the score by which a field's need of a message is judged
+_LEAST_WEIGHT = 0.06
+
+# How far the rest of the mail may score against a label before it is doubtful
+_DOUBT = {"left ham": 0.06, "left spam": 0.0, "ham": 0.08, "spam": 0.05, "junked": 0.10}
+_DOUBT_SOFTNESS = 1 / 60
+_EARLY_DOUBT = 0.3  # over the root of the rarer class's messages: a young model doubts less
+
+
+class Scores(NamedTuple):
+    """Each has a row for each message."""
+
+    fields: Floats  # the score of each field, on the stages that decide
+    whole: Floats  # the same, on all of the message
+    last_stage: NDArray[np.intp]  # of those that decide
+    divisors: Floats  # by which each field's log-likelihood ratio was divided
+
+
+def alpha_of(settings: ModelSettings) -> float:
+    return settings.alpha or ALPHAS[settings.variant]
+
+
+class Classifier:
+    def __init__(self, settings: ModelSettings) -> None:
+        self.bayes = _COUNTERS[settings.variant](FIELD_SIZES, alpha_of(settings))
+        self.ham = self.spam = 0  # messages, the doubtful ones included
+
+    @property
+    def ready(self) -> bool:
+        return min(self.ham, self.spam) >= MIN_EXAMPLES
+
+    def scores(self, samples: Samples) -> Scores:
+        """Good text after spam must not dilute it, so an opening that is spam by itself decides."""
+        evidence = self.bayes.evidence(samples)
+        lengths = _USUAL_LENGTHS * (samples.lengths.cumsum(axis=2) / _USUAL_LENGTHS) ** _LENGTH_POWER
+        typical_ratios = np.sqrt((evidence.squares + _PRIOR_FEATURES) / (evidence.known + _PRIOR_FEATURES))
+        divisors = lengths * typical_ratios
+        by_stage = evidence.total / divisors
+        openings = (by_stage * USUAL_WEIGHTS[:, None]).sum(axis=1) - _OPENING_HANDICAPS
+        last = np.where(openings.max(axis=1) > _SPAM_OPENING, openings.argmax(axis=1), len(STAGE_ENDS) - 1)
+        each = np.arange(len(samples))
+        return Scores(by_stage[each, :, last], by_stage[:, :, -1], last, divisors[each, :, last])
+
+    def learn(self, samples: Samples, lessons: Lessons) -> None:
+        """Score each message, count it as far as it is needed and believed, and note that in its lesson."""
+        scores, spam = self.scores(samples), lessons["spam"]
+        towards_label = np.where(spam, 1.0, -1.0)
+        blended = scores.whole + _OTHER_FIELDS_SHARE * (
+            (scores.whole @ USUAL_WEIGHTS)[:, None] - scores.whole
+        )
+        needed = sigmoid((_MARGIN - blended * towards_label[:, None]) / _SOFTNESS)
+        belief = self._belief(lessons, margins=scores.fields @ USUAL_WEIGHTS * towards_label)
+        shares = needed * np.where(belief < 0.5, 0, belief)[:, None]
+        lessons["scores"], lessons["tested"], lessons["doubtful"] = scores.fields, self.ready, belief < 0.5
+        lessons["weights"] = np.where(shares < _LEAST_WEIGHT, 0, np.rint(shares * UNIT))
+        self._count(samples, lessons, 1)
+
+    def unlearn(self, samples: Samples, lessons: Lessons) -> None:
+        """Subtract exactly what was added. Raises ValueError for a lesson that this model has not had."""
+        self._count(samples, lessons, -1)
+
+    def _count(self, samples: Samples, lessons: Lessons, sign: int) -> None:
+        self.bayes.add(samples, lessons["spam"], sign * lessons["weights"])
+        spam = int(np.count_nonzero(lessons["spam"]))
+        self.spam += sign * spam
+        self.ham += sign * (len(lessons) - spam)
+
+    def _belief(self, lessons: Lessons, margins: Floats) -> Floats:
+        """From 0 to 1. A wrong label surprises the model most, so without this it would count most."""
+        if not self.ready:
+            return np.ones(len(lessons))
+        spam, strength, verdict = lessons["spam"], lessons["strength"], lessons["verdict"]
+        tolerated = np.where(spam, _DOUBT["spam"], _DOUBT["ham"])
+        left = strength == Strength.LEFT
+        tolerated[left] = np.where(spam[left], _DOUBT["left spam"], _DOUBT["left ham"])
+        tolerated[
+            spam & ((strength == Strength.ACT) | ((strength == Strength.BULK) & (verdict == PASSED)))
+        ] = _DOUBT["junked"]
+        # Wanted mail that looks like spam can be learnt in no other way, and this mistake loses no mail.
+        wanted = ~spam & ((strength == Strength.ACT) | ((strength == Strength.BULK) & (verdict == FLAGGED)))
+        tolerated[wanted | lessons["forced"]] = np.inf
+        early = _EARLY_DOUBT / np.sqrt(min(self.ham, self.spam))
+        return sigmoid((margins + tolerated + early) / _DOUBT_SOFTNESS)

@@ -1,0 +1,189 @@
+"""Which rule, if any, decides a message. A rulebook loads at once and is searched in place, however large.
+
+Typed rules come first: a user's before the site's, and an address before its domain. Then come answers to
+the users' own mail, then copies of mail that was corrected, and last the rules learnt on senders.
+"""
+
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+from zlib import crc32
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from milter.labels import correspondents
+from milter.labels.label import ADMIN
+from milter.labels.rules import Rule, is_copy, sender_keys
+from milter.message.features import MIN_HASHES
+from milter.message.origin import Origin
+
+NEAR_COPY = 42  # of the min-hashes: about two thirds of the words and pairs of words are the same
+MAX_LABELS = 8  # of a domain, from its end, that a rule can name
+
+_RULE = msgspec.msgpack.Decoder(Rule)
+
+
+class Ruling(NamedTuple):
+    spam: bool
+    reason: str
+    rule: Rule | None = None
+
+
+class _Packed(msgspec.Struct, array_like=True):
+    hashes: bytes = b""  # of each rule's user and sender, in order
+    offsets: bytes = b""  # of each rule in `records`, and of their end
+    records: bytes = b""
+    copy_rules: list[msgspec.Raw] = []
+    fingerprints: bytes = b""  # a row for each of those
+    sent: bytes = b""  # digests of the users' own mail, in order
+    has_typed: bool = False
+    only_user: str = ADMIN
+
+
+def pack_rulebook(rules: Iterable[Rule], sent: Iterable[int], only_user: str = ADMIN) -> bytes:
+    """Where `only_user` has done all the teaching, mail to an unknown recipient is taken to be theirs."""
+    on_senders: list[tuple[int, bytes]] = []
+    copies, has_typed = [], False
+    for rule in rules:
+        has_typed |= rule.typed
+        if rule.fingerprint:
+            copies.append(rule)
+        else:
+            on_senders.append((_hash(rule.user, rule.sender), msgspec.msgpack.encode(rule)))
+    on_senders.sort()
+    copies.sort(key=lambda rule: rule.label)
+    packed = _Packed(
+        hashes=array("I", [key for key, _ in on_senders]).tobytes(),
+        offsets=array("I", accumulate((len(record) for _, record in on_senders), initial=0)).tobytes(),
+        records=b"".join(record for _, record in on_senders),
+        copy_rules=[msgspec.Raw(msgspec.msgpack.encode(replace(rule, fingerprint=b""))) for rule in copies],
+        fingerprints=b"".join(rule.fingerprint for rule in copies),
+        sent=array("q", sorted(sent)).tobytes(),
+        has_typed=has_typed,
+        only_user=only_user,
+    )
+    return msgspec.msgpack.encode(packed)
+
+
+class Rulebook:
+    def __init__(self, blob: bytes = b"") -> None:
+        self._packed = packed = msgspec.msgpack.decode(blob, type=_Packed) if blob else _Packed()
+        self._hashes, self._offsets = array("I", packed.hashes), array("I", packed.offsets)
+        self._sent = array("q", packed.sent)
+        self._fingerprints = np.frombuffer(packed.fingerprints, np.uint16).reshape(-1, MIN_HASHES)
+        # Near copies almost surely agree on some four min-hashes in a row, and other mail on none.
+        bands = self._fingerprints.view(np.uint64)
+        order = bands.ravel().argsort()
+        self._bands, self._band_rows = bands.ravel()[order], order // bands.shape[1]
+        self.only_user = packed.only_user
+        self.is_empty = not (self._hashes or self._sent or packed.copy_rules)
+
+    def similar(self, fingerprints: np.ndarray) -> dict[int, list[Rule]]:
+        """By the message's position, the rules on near copies of it: the closest first, then the newest."""
+        if not len(self._bands):
+            return {}
+        bands = fingerprints.view(np.uint64)
+        starts = self._bands.searchsorted(bands)
+        candidates: dict[int, set[int]] = defaultdict(set)
+        for message, band in np.argwhere(self._bands.take(starts, mode="clip") == bands).tolist():
+            end = self._bands.searchsorted(bands[message, band], "right")
+            candidates[message].update(self._band_rows[starts[message, band] : end].tolist())
+        found = {}
+        for message, rows in candidates.items():
+            agreeing = (self._fingerprints[list(rows)] == fingerprints[message]).sum(axis=1).tolist()
+            close = sorted(pair for pair in zip(agreeing, rows, strict=True) if pair[0] >= NEAR_COPY)
+            rules = ((count, _RULE.decode(self._packed.copy_rules[row])) for count, row in reversed(close))
+            found[message] = [rule for count, rule in rules if count == MIN_HASHES or not rule.exact]
+        return found
+
+    def ruling(
+        self, origin: Origin, users: Sequence[str], similar: Sequence[Rule], sure_spam: bool
+    ) -> Ruling | None:
+        """For one copy that goes to all these users: allowed if any allows it, blocked if all block it."""
+        rulings = [self._for_user(origin, user, similar, sure_spam) for user in self._named(users)]
+        allowed = next((ruling for ruling in rulings if ruling and not ruling.spam), None)
+        return allowed or (rulings[0] if all(rulings) else None)
+
+    def is_correspondent(self, origin: Origin, users: Sequence[str]) -> bool:
+        if not (self._sent and origin.address) or origin.dmarc == "fail":
+            return False
+        written_to = (correspondents.of_correspondent(user, origin.address) for user in self._named(users))
+        return any(map(self._was_sent, written_to))
+
+    def _named(self, users: Sequence[str]) -> Sequence[str]:
+        return users or (self.only_user,)
+
+    def _for_user(self, origin: Origin, user: str, similar: Sequence[Rule], sure_spam: bool) -> Ruling | None:
+        owners = (ADMIN,) if user == ADMIN else (user, ADMIN)
+        if self._packed.has_typed and (rule := self._typed(origin, owners)):
+            whose = "site" if rule.user == ADMIN else "user"
+            return Ruling(rule.action == "block", f"{whose}-{rule.action}", rule)
+        if self._sent and (reason := self._answers_own_mail(origin)):
+            return Ruling(False, reason)
+        for rule in self._learnt(origin, user, owners, similar):
+            if _learnt_rule_holds(rule, origin, sure_spam):
+                return Ruling(rule.action == "block", f"learnt-{rule.action}", rule)
+        return None
+
+    def _typed(self, origin: Origin, owners: Sequence[str]) -> Rule | None:
+        """A block holds for any address that the message claims; an allow only for its one sure sender."""
+        may_allow = origin.address and origin.dmarc != "fail"
+        for owner in owners:
+            for address in origin.claimed:
+                labels = address.rpartition("@")[2].split(".")[-MAX_LABELS:]
+                for sender in (address, *("@" + ".".join(labels[at:]) for at in range(len(labels)))):
+                    rule = self._find(owner, sender, typed=True)
+                    if rule and (rule.action == "block" or may_allow):
+                        return rule
+        return None
+
+    def _answers_own_mail(self, origin: Origin) -> str:
+        if origin.bounce and self._was_sent(correspondents.of_message(origin.returned_id)):
+            return "bounce"
+        if origin.replies_to and origin.dmarc != "fail":
+            deliveries = (correspondents.of_delivery(parent, origin.address) for parent in origin.replies_to)
+            if any(map(self._was_sent, deliveries)):
+                return "reply"
+        return ""
+
+    def _learnt(
+        self, origin: Origin, user: str, owners: Sequence[str], similar: Sequence[Rule]
+    ) -> Iterator[Rule]:
+        # The sender of a bounce is a mail server, which returns good mail and spam alike.
+        senders = [] if origin.bounce or not self._hashes else sender_keys(origin.address, origin.list_id)
+        for owner in owners:
+            yield from (rule for rule in similar if (rule.shared if owner == ADMIN else rule.user == user))
+            yield from filter(None, [self._find(owner, sender, typed=False) for sender in senders])
+
+    def _find(self, user: str, sender: str, typed: bool) -> Rule | None:
+        wanted = _hash(user, sender)
+        at = bisect_left(self._hashes, wanted)
+        while at < len(self._hashes) and self._hashes[at] == wanted:
+            rule = _RULE.decode(self._packed.records[self._offsets[at] : self._offsets[at + 1]])
+            if (rule.user, rule.sender, rule.typed) == (user, sender, typed):
+                return rule
+            at += 1
+        return None
+
+    def _was_sent(self, digest: int) -> bool:
+        at = bisect_left(self._sent, digest)
+        return at < len(self._sent) and self._sent[at] == digest
+
+
+def _learnt_rule_holds(rule: Rule, origin: Origin, sure_spam: bool) -> bool:
+    if rule.action == "block":  # what was junked may have been a forgery of this, the real sender
+        return rule.authenticated or not origin.authenticated
+    if origin.dmarc == "fail":
+        return False
+    # Anyone can copy a message's text and sign it as their own, so only a rule on the sender trusts that.
+    vouched_for = origin.authenticated and not is_copy(rule.sender)
+    return not sure_spam or vouched_for or origin.route in rule.routes
+
+
+def _hash(user: str, sender: str) -> int:
+    return crc32(f"{user} {sender}".encode())

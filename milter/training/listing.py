@@ -1,0 +1,63 @@
+"""Listing the labels in the ledger."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from milter.config import Settings
+from milter.errors import NbmilterError
+from milter.labels.label import ClassName, Label, State, class_name
+from milter.labels.standing import standing
+from milter.message.extract import Extract
+from milter.store import ledger
+from milter.store.database import Database
+from milter.store.models import StoredModel
+from milter.store.runs import list_runs
+from milter.training.stored_mail import stored_extracts
+
+
+class Listed(NamedTuple):
+    label: Label
+    time: datetime
+    extract: Extract  # text from mail: pass it through `printable` or an escaper
+    doubtful: bool
+
+    @property
+    def name(self) -> ClassName | None:
+        """None if the label took an earlier one back."""
+        return None if self.label.spam is None else class_name(self.label.spam)
+
+    @property
+    def state(self) -> State | str:
+        return "undone" if self.label.undone else "doubtful" if self.doubtful else self.label.state
+
+
+def list_labels(
+    database: Database,
+    settings: Settings,
+    *,
+    user: str | None = None,
+    run: int | None = None,
+    doubtful: bool = False,
+    newest: int | None = None,
+) -> Iterator[Listed]:
+    """The labels in force, or all those of one run, from the oldest. `newest` keeps only so many."""
+    started = {each.id: datetime.fromtimestamp(int(each.started), UTC) for each in list_runs(database)}
+    if run is not None and run not in started:
+        raise NbmilterError(f"there is no run {run}; `nbmilter undo` lists the runs")
+    whose = None if user is None else settings.user(user)
+    with database.reading() as connection:
+        if whose is not None and whose not in ledger.users(connection):
+            raise NbmilterError(f"there are no labels from {whose}; `nbmilter status` lists the users")
+        lessons = StoredModel(database, settings.model).lessons(connection)
+        doubted = dict(lessons[lessons["doubtful"]][["identity", "spam"]].tolist())
+        chosen = []
+        for identity, labels in ledger.labels_by_message(connection, doubted if doubtful else None).items():
+            for label in standing(labels).values() if run is None else labels:
+                in_doubt = identity in doubted and doubted[identity] == label.spam
+                if whose in (None, label.user) and run in (None, label.run) and (in_doubt or not doubtful):
+                    chosen.append((label, in_doubt))
+        chosen = sorted(chosen, key=lambda each: each[0].id)[-newest if newest else 0 :]
+        extracts = stored_extracts(connection, (label.identity for label, _ in chosen))
+        for (label, in_doubt), extract in zip(chosen, extracts, strict=True):
+            yield Listed(label, started.get(label.run, datetime.now(UTC)), extract, in_doubt)

@@ -1,0 +1,127 @@
+"""Teaching by hand: labelling messages, taking labels back, and erasing mail for good."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from milter.config import Settings
+from milter.errors import NbmilterError
+from milter.labels.label import ADMIN, Label, Strength, class_name
+from milter.labels.standing import Outcome
+from milter.message.extract import Extract, read
+from milter.progress import progress
+from milter.store import removal
+from milter.store.database import Database
+from milter.store.ledger import Offer, Run
+from milter.store.message import StoredMessage
+from milter.training import files
+from milter.training.batch_test import HeldBack
+from milter.training.parallel import parallel_map
+from milter.training.trainer import Trainer
+
+MESSAGES_A_TRANSACTION = 2000
+MANY_RELABELLED, LARGE_SHARE = 5, 0.1  # from both of these, the files may not be what the admin thinks
+
+
+class Message(NamedTuple):
+    """A message that has been read, ready to be taught."""
+
+    stored: StoredMessage
+    flagged: bool | None  # what our verdict on it was, if that is known
+
+    @staticmethod
+    def of(
+        identity: bytes, extract: Extract, flagged: bool | None, received: float | None = None
+    ) -> "Message":
+        return Message(StoredMessage.of(identity, extract, received or time.time()), flagged)
+
+
+class Taught(NamedTuple):
+    outcomes: Counter[Outcome]
+    run: int | None  # none if nothing changed
+    held_back: list[HeldBack]
+
+
+class Erased(NamedTuple):
+    messages: int
+    copies_left: list[Path]  # of damaged databases, which may still hold them
+
+
+def read_messages(found: Iterable[files.Message], settings: Settings) -> Iterator[Message]:
+    now = time.time()
+
+    def read_batch(batch: list[files.Message]) -> list[Message]:
+        readings = (read(raw, settings.subject_tag, settings.authserv_id) for _, raw in batch)
+        return [Message.of(each.identity, each.extract, each.tagged, now) for each in readings]
+
+    with progress("Reading") as advance:
+        for messages in parallel_map(read_batch, files.batches(found)):
+            advance(len(messages))
+            yield from messages
+
+
+def teach(
+    database: Database,
+    settings: Settings,
+    messages: Iterable[Message],
+    spam: bool | None,
+    *,
+    user: str = ADMIN,
+    force: bool = False,
+    before_relabelling: Callable[[str], None] | None = None,
+) -> Taught:
+    """Label the messages in one run, or with None take their labels back, and publish the model.
+
+    `before_relabelling` is told once, and may raise, if a large share of them have the other label.
+    """
+    user, unread = settings.user(user), iter(messages)
+    command = "forget" if spam is None else f"learn {class_name(spam)}"
+    run = Run(database, command, force)
+    outcomes: Counter[Outcome] = Counter()
+    while batch := list(islice(unread, MESSAGES_A_TRANSACTION)):
+        offers = [(Label(each.identity, user, spam, Strength.ACT, flagged), each) for each, flagged in batch]
+        if before_relabelling and spam is not None and (warning := _relabelling(database, offers, spam)):
+            before_relabelling(warning)
+            before_relabelling = None
+        outcomes.update(run.record(offers))
+    if force:
+        run.release(user)
+    return Taught(outcomes, run.id, Trainer(database, settings).update())
+
+
+def erase_user(database: Database, settings: Settings, address: str) -> Erased:
+    user = settings.user(address)
+    count = removal.erase_user(database, user)
+    erased = _finish_erasing(database, settings, count or 0)  # also of an erasure that was cut short
+    if count is None:
+        raise NbmilterError(f"nothing is stored for {user}; `nbmilter status` lists the users")
+    return erased
+
+
+def erase_messages(database: Database, settings: Settings, identities: Collection[bytes]) -> Erased:
+    return _finish_erasing(database, settings, removal.erase_messages(database, identities))
+
+
+def erase_run(database: Database, settings: Settings, run: int) -> Erased:
+    if not (identities := removal.messages_of_run(database, run)):
+        raise NbmilterError(f"there is no run {run} with messages; `nbmilter undo` lists the runs")
+    return erase_messages(database, settings, identities)
+
+
+def _finish_erasing(database: Database, settings: Settings, count: int) -> Erased:
+    Trainer(database, settings).update()
+    removal.erase_traces(database)
+    return Erased(count, [copy for file in database.files() if (copy := Path(f"{file}.damaged")).exists()])
+
+
+def _relabelling(database: Database, offers: list[Offer], spam: bool) -> str:
+    count = Run(database, "", dry_run=True).record(offers).count("relabelled")
+    if count < max(MANY_RELABELLED, LARGE_SHARE * len(offers)):
+        return ""
+    return (
+        f"{count:,} of {len(offers):,} messages were learnt as {class_name(not spam)}, and will be"
+        f" relabelled; if these files hold both kinds, `nbmilter undo last` takes that back"
+    )
