@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 from imaplib import IMAP4
 from unittest import mock
 
+from milter.labels.standing import standing
 from milter.message.extract import read
 from milter.store import ledger
 from milter.store.database import Database
-from milter.labels.standing import standing
 from tests.conftest import run_cli
 
 SEEN = b"\\Seen"

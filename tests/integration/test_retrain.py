@@ -6,11 +6,11 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from milter.store.sightings import Sightings
 
 from milter.imap import folders
 from milter.message.extract import read
 from milter.store.ledger import Run
-from milter.store.sightings import Sightings
 from tests.conftest import run_cli
 from tests.integration.dovecot import Dovecot
 from tests.integration.person import SEEN, Person, letter

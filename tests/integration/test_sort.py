@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from milter.imap import sorting
+from milter.labels.label import Strength
 from tests.integration.dovecot import Dovecot
 from tests.integration.person import SEEN, Person
 from tests.mail import demo_mail, demo_mbox
@@ -66,7 +67,7 @@ def test_its_own_move_becomes_a_label_only_after_two_weeks(person, spam, days_pa
     assert person.label(spam[0]) is None
     days_pass(15)
     person.run("sort")
-    assert [e.strength for events in person.labels().values() for e in events if e.user] == ["assumed"]
+    assert [e.strength for events in person.labels().values() for e in events if e.user] == [Strength.LEFT]
 
 
 def test_it_keeps_its_state_in_postgresql_too(person, spam, postgresql, days_pass):

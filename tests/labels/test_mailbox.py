@@ -1,7 +1,6 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from milter.imap.labels import ANSWERED, DAY, JUNK, NOT_JUNK, SEEN, STALE, Offer, Wait, decide
 from milter.store.sightings import Copy, History, Judged
 

@@ -1,5 +1,4 @@
 import pytest
-
 from milter.store.labels import ADMIN, Event, Teaching, teachings
 
 SPAM, HAM = Teaching("spam"), Teaching("ham")

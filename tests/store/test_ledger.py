@@ -1,4 +1,5 @@
 from milter.store.labels import ADMIN
+
 from milter.store.ledger import Act, Run, histories
 from milter.store.removal import prune
 from milter.store.runs import list_runs, undo_run

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 import sqlalchemy as sa
+from milter.training.by_hand import tell
 
 from milter.config import ModelSettings, Settings
 from milter.message.extract import Extract
@@ -13,7 +14,6 @@ from milter.store.database import Database
 from milter.store.models import StoredModel
 from milter.store.schema import events, messages, model_parts
 from milter.training import trainer
-from milter.training.by_hand import tell
 from tests.mail import as_mbox
 from tests.site import Site, mail
 
