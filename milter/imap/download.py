@@ -20,13 +20,14 @@ from milter.imap.connection import is_throttling
 from milter.imap.internals import fetched_before_failure
 from milter.message.extract import bytes_needed
 from milter.message.mime import walk
+from milter.message.unwrapping import is_wrapped_original
 
 BATCH = 128  # messages in one FETCH
 BATCH_BYTES = 2 * 1024 * 1024  # handed on at a time
 HEAD = 64 * 1024  # of every message; most are shorter
 SMALL = 256 * 1024  # up to this size, looking for attachments would cost more round trips than it saves
 STEP = 16 * 1024  # read after a jump: enough for the next part's headers
-MAX_KEPT = 32 * 1024 * 1024  # reached only if the server's part sizes are wrong
+MAX_KEPT = 32 * 1024 * 1024  # reached only by a message wrapped as text, or if the server's sizes are wrong
 # Yahoo says UNAVAILABLE both when it throttles and of a message that it cannot read. This many such
 # messages in a row mean the first.
 MAX_UNAVAILABLE = 3
@@ -138,7 +139,8 @@ def _without_attachments(client: IMAPClient, uid: int, kept: bytes) -> bytes:
         parts = walk(kept).parts
         piece = None
         if parts and (part := parts[-1]).end == len(kept) and (size := sizes.get(len(parts) - 1)):
-            have, needed = part.end - part.start, bytes_needed(part)
+            have = part.end - part.start
+            needed = MAX_KEPT if is_wrapped_original(part) else bytes_needed(part)
             if have < needed:
                 step = max(min(size, needed) - have, 0) + STEP
             elif size > have:

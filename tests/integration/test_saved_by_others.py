@@ -65,12 +65,7 @@ def test_mail_that_passed_spamassassin_three_times_reads_as_the_original(tmp_pat
     assert learnt_from(tmp_path / "Junk") == readings(originals)
 
 
-CUT_AS_TEXT = pytest.mark.xfail(
-    strict=True, reason="the download keeps only the first megabyte of a text part"
-)
-
-
-@pytest.mark.parametrize("report_safe", [1, pytest.param(2, marks=CUT_AS_TEXT)])
+@pytest.mark.parametrize("report_safe", [1, 2])
 def test_a_large_wrapped_message_is_its_original_over_imap(dovecot, tmp_path, report_safe):
     original = EmailMessage()
     original["Subject"] = "Invoices"
