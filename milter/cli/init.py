@@ -115,6 +115,7 @@ def _draft(
 
     if wants_master:
         draft.account, draft.password = master_login.new_account(given), master_login.password()
+        draft.aliases = master_login.aliases()
     else:
         if "host" not in given and not on_server:
             given["host"] = click.prompt("IMAP server", err=True)

@@ -13,12 +13,12 @@ from email.utils import parseaddr
 from pathlib import Path
 
 from milter.config import Address, ImapAccount
-from milter.imap.connection import connect, mailboxes_of
+from milter.imap.connection import ImapError, connect, mailboxes_of
 from milter.message.comments import without_comments
 from milter.setup import master_login
 from milter.setup.accounts import account_of
 from milter.setup.draft import Draft
-from milter.setup.postfix import Postfix, names, read_postfix
+from milter.setup.postfix import Postfix, names, usable_postfix
 from milter.setup.setups import SETUPS
 
 VERIFIERS = (Path("/etc/opendkim.conf"), Path("/etc/opendmarc.conf"))
@@ -29,12 +29,14 @@ MIN_DOMAINS = 3  # one sender alone could have written the header in all of its 
 
 def find(draft: Draft) -> list[str]:
     """From this host's milters if they verify mail, and otherwise from the mail in the account."""
-    postfix = read_postfix() if SETUPS[draft.setup].listeners else None
+    postfix = usable_postfix() if SETUPS[draft.setup].listeners else None
     if postfix and (ids := from_verifiers(postfix)):
         return ids
     if not draft.account or draft.account["user"] == master_login.NAME:  # that login is yet to be made
         return []
-    return from_mailbox(account_of(draft.account), draft.password)
+    with suppress(ImapError):  # the account works without it, and `doctor` says what is missing
+        return from_mailbox(account_of(draft.account), draft.password)
+    return []
 
 
 def from_verifiers(postfix: Postfix, configs: Iterable[Path] = VERIFIERS) -> list[str]:

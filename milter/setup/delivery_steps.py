@@ -11,7 +11,7 @@ from milter.config import ProxySettings
 from milter.setup.checks.finding import Finding
 from milter.setup.dovecot import Dovecot
 from milter.setup.postfix import Postfix, names
-from milter.setup.postfix_steps import RELOAD, set_options, stopped
+from milter.setup.postfix_steps import NO_POSTFIX, RELOAD, set_options, stopped
 from milter.setup.steps import Step
 from milter.snippets import snippet
 
@@ -30,7 +30,7 @@ def delivery_steps(postfix: Postfix | None, dovecot: Dovecot, proxy: ProxySettin
     if not postfix:
         title += f".\nIn main.cf (for virtual mailboxes, the first line is `virtual_transport = {transport}`)"
         lines = snippet("postfix-delivery.cf", {TO_DOVECOT: transport})
-        yield Step(title, by_hand=lines, obstacle="Postfix is not installed on this host")
+        yield Step(title, by_hand=lines, obstacle=NO_POSTFIX)
         return
 
     agent, parameter, value = postfix.delivery()
@@ -65,7 +65,7 @@ def _risk_of_switching(postfix: Postfix, dovecot: Dovecot) -> str:
     if parameter == "virtual_transport":
         return "mail bounces unless Dovecot knows every address in virtual_mailbox_maps"
     if not dovecot.has_system_users():
-        return "Postfix delivers to system users, and Dovecot's users are others"
+        return "Postfix delivers to system users, and Dovecot has others"
     if postfix.values["mailbox_command_maps"]:
         return "it takes the place of mailbox_command_maps"
     if postfix.writes_maildirs() != dovecot.writes_maildirs():
@@ -77,15 +77,16 @@ def _risk_of_switching(postfix: Postfix, dovecot: Dovecot) -> str:
 
 def _options(transport: str) -> dict[str, str]:
     """Dovecot cannot deliver to root, daemons or anyone without a home, so Postfix keeps their mail."""
-    homeless = {"nobody", *_people(with_home=False)}
+    homeless = {"nobody", *people(with_home=False)}
     pattern = "|".join(re.sub(r"[^\w-]", ".", name) for name in sorted(homeless))
     lines = snippet("postfix-delivery.cf", {"nobody": pattern, TO_DOVECOT: transport})
     return dict(re.findall(r"(\w+) = (.*)", lines))
 
 
-def _people(with_home: bool) -> list[str]:
-    people = (user for user in pwd.getpwall() if user.pw_uid >= FIRST_PERSONS_UID)
-    return [user.pw_name for user in people if Path(user.pw_dir).is_dir() == with_home]
+def people(with_home: bool) -> list[str]:
+    """The system's users, but for root and daemons."""
+    users = (user for user in pwd.getpwall() if user.pw_uid >= FIRST_PERSONS_UID)
+    return [user.pw_name for user in users if Path(user.pw_dir).is_dir() == with_home]
 
 
 def _try(postfix: Postfix, proxy: ProxySettings | None) -> Iterator[Finding]:
@@ -95,7 +96,7 @@ def _try(postfix: Postfix, proxy: ProxySettings | None) -> Iterator[Finding]:
         host, port = str(proxy.relay.path or proxy.relay.host), proxy.relay.port
     with _connect(host, port) as client:
         client.ehlo()
-        for user in _people(with_home=True)[:MAX_TRIED]:
+        for user in people(with_home=True)[:MAX_TRIED]:
             client.mail("")
             code, reply = client.rcpt(f"{user}@{postfix.values['myhostname']}")
             if code != 250:

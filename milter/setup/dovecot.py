@@ -50,7 +50,11 @@ class Dovecot:
         return word in self.get(setting).split() or self.get(setting, word) == "yes"
 
     def has_system_users(self) -> bool:
-        return self.get("userdb", "driver") == "passwd" or ("userdb passwd",) in self.settings
+        """And no others."""
+        userdbs = {key[0] for key in self.settings if key[0].split()[0] == "userdb"}
+        return {self.get(userdb, "driver") or userdb.removeprefix("userdb ") for userdb in userdbs} == {
+            "passwd"
+        }
 
     def writes_maildirs(self) -> bool:
         return (self.get("mail_location") or self.get("mail_driver")).startswith("maildir")
@@ -65,8 +69,8 @@ class Dovecot:
         plain = self.get("service imap-login", "inet_listener imap", "port")
         return int(implicit or 993) or int(plain or 143)
 
-    def junk_folder(self) -> JunkFolder:
-        """The one marked \\Junk beside the inbox. Of several, one that every user has is preferred."""
+    def junk_folder(self, preferred: str = "") -> JunkFolder:
+        """By default one marked \\Junk beside the inbox, and of several, one that every user has."""
         namespace = next((key[0] for key in self.settings if self.get(key[0], "inbox") == "yes"), "")
         marked = [
             key[1]
@@ -74,8 +78,11 @@ class Dovecot:
             if key[0] == namespace and key[-1] == "special_use" and "\\junk" in uses.lower()
         ]
         marked.sort(key=lambda mailbox: self.get(namespace, mailbox, "auto") in ("", "no"))
-        name = marked[0].removeprefix("mailbox ") if marked else "Junk"
-        return JunkFolder(namespace, self.get(namespace, "prefix"), name)
+        prefix = self.get(namespace, "prefix")
+        # The name goes into Sieve and into Dovecot's config, so it must mean nothing in either.
+        if re.fullmatch(r"[\w ./-]+", preferred):
+            return JunkFolder(namespace, prefix, preferred.removeprefix(prefix))
+        return JunkFolder(namespace, prefix, marked[0].removeprefix("mailbox ") if marked else "Junk")
 
     def global_scripts(self) -> list[Path]:
         """The Sieve scripts that run for every user."""
@@ -120,7 +127,9 @@ def parse(output: str) -> dict[Key, str]:
             value = value.strip()
             settings[*sections, name] = shlex.split(value)[0] if value.startswith('"') else value
         elif line.endswith(" {"):
-            sections.append(line.removesuffix(" {").replace('"', ""))
+            section = line.removesuffix(" {").replace('"', "")
+            is_nameless = section in ("userdb", "passdb")  # 2.3 can have several of each
+            sections.append(f"{section} #{len(settings)}" if is_nameless else section)
             settings[*sections,] = ""
         elif line == "}":
             sections.pop()

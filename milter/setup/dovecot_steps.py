@@ -10,7 +10,8 @@ from milter.errors import NbmilterError
 from milter.setup import master_login
 from milter.setup.checks.finding import Finding
 from milter.setup.checks.mail_path import check_sieve
-from milter.setup.dovecot import Dovecot
+from milter.setup.delivery_steps import PEOPLE_ONLY
+from milter.setup.dovecot import Dovecot, JunkFolder
 from milter.setup.postfix import Postfix
 from milter.setup.programs import find, run
 from milter.setup.steps import Run, Step, Write
@@ -35,10 +36,11 @@ def dovecot_step(dovecot: Dovecot, postfix: Postfix | None, settings: Settings, 
     if settings.lmtp:
         purposes.append("take mail from nbmilter")
     if files_spam:
-        purposes.append(f"file spam into {dovecot.junk_folder()}")
+        junk = dovecot.junk_folder(next((account.spam[0] for account in settings.imap if account.spam), ""))
+        purposes.append(f"file spam into {junk}")
         script = dovecot.file.with_name("nbmilter.sieve")
-        parts += _sieve(dovecot, script, protocol)
-        changes.append(Write(script, snippet("spam.sieve", {"Junk": dovecot.junk_folder()})))
+        parts += _sieve(dovecot, script, protocol, junk)
+        changes.append(Write(script, snippet("spam.sieve", {"Junk": junk})))
     if master:
         purposes.append("let the trainer read every user's folders")
         masters = dovecot.file.with_name("nbmilter.passwd")
@@ -72,22 +74,24 @@ def _lmtp(dovecot: Dovecot, postfix: Postfix | None, settings: Settings) -> Iter
     if not postfix:
         if not dovecot.settings:
             yield dovecot.snippet("delivery")
+            yield "# For system users only:\n" + dovecot.snippet("system-users")
         return
-    agent, parameter, _ = postfix.delivery()
-    if agent == "lmtp" and parameter != "mailbox_transport_maps":
+    agent, parameter, value = postfix.delivery()
+    if agent == "lmtp" and not value.startswith(PEOPLE_ONLY):
         return  # the admin's own way to Dovecot works, and is left as it is
     if not lmtp:
         yield dovecot.snippet("delivery", {"/var/spool/postfix": postfix.values["queue_directory"]})
-    if parameter != "virtual_transport":
+    # Debian's config for 2.4 drops the domain. The admin may rely on that, or have a format of their own.
+    keeps_format = postfix.values["transport_maps"] or dovecot.get("auth_username_format")
+    if dovecot.has_system_users():
         yield dovecot.snippet("system-users")
-    elif dovecot.has_new_syntax and not dovecot.has_system_users():  # Debian's config drops the domain
+    elif parameter == "virtual_transport" and dovecot.has_new_syntax and not keeps_format:
         yield dovecot.snippet("virtual-users")
 
 
-def _sieve(dovecot: Dovecot, script: Path, protocol: str) -> Iterator[str]:
+def _sieve(dovecot: Dovecot, script: Path, protocol: str, junk: JunkFolder) -> Iterator[str]:
     changes = {STOCK_SCRIPT: script, "sieve_before": dovecot.sieve_slot(script), "lmtp": protocol}
     yield dovecot.snippet("sieve", changes)
-    junk = dovecot.junk_folder()
     if junk.namespace:  # people need the folder before the first spam is caught, to move spam into
         yield dovecot.snippet("junk", {"namespace inbox": junk.namespace, '"Junk"': f'"{junk.name}"'})
 

@@ -16,7 +16,7 @@ from milter.message.features import GTUBE
 from milter.setup.checks.finding import Finding
 from milter.setup.checks.mail_path import APPLY, calling_services
 from milter.setup.dovecot import read_dovecot
-from milter.setup.postfix import Postfix, read_postfix, split
+from milter.setup.postfix import Postfix, read_postfix
 from milter.setup.programs import run, succeeds
 
 SECONDS = 30  # for the mail server to take the message, and again for it to arrive
@@ -61,8 +61,7 @@ def _recipient(user: str, postfix: Postfix | None) -> tuple[str, str]:
         raise NbmilterError(f'"{user}" is neither a login nor an address')
     name, _, domain = user.partition("@")
     if not domain:
-        own_domains = split(postfix.values["mydestination"]) if postfix else []
-        domain = next((each for each in own_domains if not set(each) & set(":/")), "localhost")
+        domain = next(iter(postfix.own_domains() if postfix else ()), "localhost")
     if postfix and not postfix.is_local(domain):
         raise NbmilterError(f"mail for {domain} does not end on this host; name a local user")
     for login in (user, name):

@@ -20,7 +20,7 @@ from milter.setup.dovecot import Dovecot, installed_version, read_dovecot
 from milter.setup.dovecot_steps import dovecot_step
 from milter.setup.draft import Draft
 from milter.setup.journal import BACKUPS, Journal
-from milter.setup.postfix import read_postfix
+from milter.setup.postfix import usable_postfix
 from milter.setup.postfix_steps import filter_step
 from milter.setup.programs import is_active, is_enabled
 from milter.setup.setups import SETUPS
@@ -119,8 +119,7 @@ def _taken_port(settings: Settings) -> str:
 
 
 def _server_steps(settings: Settings, setup: str, master_password: str) -> Iterator[Step]:
-    uses_postfix = setup not in ("exim", "sendmail")
-    postfix = read_postfix() if uses_postfix else None
+    postfix = None if setup in ("exim", "sendmail") else usable_postfix()
     try:
         dovecot, unreadable = read_dovecot() or Dovecot(), ""
     except NbmilterError as error:

@@ -1,11 +1,13 @@
 """What this host's Postfix is set to do, as `postconf` tells it. MAIL_CONFIG can name another instance."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from milter.config import Address
+from milter.errors import NbmilterError
 from milter.setup.programs import find, run, succeeds
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -86,6 +88,11 @@ class Postfix:
     def writes_maildirs(self) -> bool:
         return (self.values["home_mailbox"] or self.values["mail_spool_directory"]).endswith("/")
 
+    def own_domains(self) -> list[str]:
+        """Those that mydestination names, where the system's users have their addresses."""
+        entries = split(self.values["mydestination"].lower())
+        return list(dict.fromkeys(entry for entry in entries if re.fullmatch(r"[\w.-]+", entry)))
+
     def is_local(self, domain: str) -> bool:
         """Whether mail for the domain ends here."""
         lists = ("mydestination", "virtual_mailbox_domains", "virtual_alias_domains")
@@ -104,6 +111,13 @@ def read_postfix() -> Postfix | None:
         return None
     values = run("postconf", "-x") + run("postconf", "-Px") + run("postconf", "-F")
     return Postfix(values=_parse(values), written=_parse(run("postconf", "-n") + run("postconf", "-P")))
+
+
+def usable_postfix() -> Postfix | None:
+    """None also if its config cannot be read, as when it was installed without one."""
+    with suppress(NbmilterError):
+        return read_postfix()
+    return None
 
 
 def split(value: str) -> list[str]:

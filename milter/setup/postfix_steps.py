@@ -12,6 +12,7 @@ from milter.setup.steps import Run, Step
 from milter.snippets import snippet
 
 RELOAD = ("postfix", "reload")
+NO_POSTFIX = "Postfix is not on this host, or `postconf` fails"
 
 
 def filter_step(postfix: Postfix | None, setup: str, settings: Settings) -> Step:
@@ -25,7 +26,7 @@ def filter_step(postfix: Postfix | None, setup: str, settings: Settings) -> Step
     lines = snippet("postfix-milter.cf" if setup == "postfix" else f"{setup}.cf", addresses)
     try:
         if not postfix:
-            raise NbmilterError("Postfix is not installed on this host")
+            raise NbmilterError(NO_POSTFIX)
         _check_ready(postfix, listener.listen)
         changes = _milter(postfix, listener.listen) if setup == "postfix" else _proxy(postfix, lines)
     except NbmilterError as error:

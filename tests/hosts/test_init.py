@@ -16,8 +16,9 @@ def test_three_commands_put_spam_in_junk_and_undo_leaves_no_trace(stock_host):
     host.run("apt-get install -y /srv/nbmilter.deb /srv/debs/dovecot-*.deb")
     before = host.servers_config()
     host.run("nbmilter init --master-login --apply")
-    host.run("userdel -f homeless; systemctl start nbmilter-users; useradd homeless")  # not for the trainer
     assert "it was flagged, and is in alice's Junk" in host.run("nbmilter doctor --send-test alice")
+
+    assert '"alice@mail.example.test" = "alice"' in (host / "etc/nbmilter/config.toml").read_text()
 
     # Everyone still gets their mail, unaltered, including those whom Dovecot cannot serve.
     long_line = "long" * 500
@@ -142,3 +143,27 @@ def test_a_person_at_a_terminal_is_asked_before_anything_is_applied(host):
     host.run("echo '# mine' >> /etc/dovecot/dovecot.conf; nbmilter init --undo")
     config = (host / "etc/dovecot/dovecot.conf").read_text()
     assert ("# mine" in config, "nbmilter" in config) == (True, False)
+
+
+def test_virtual_users_get_a_master_login_and_the_lines_that_are_left_work(host):
+    if "2.4" in host.run("dovecot --version")[:3]:
+        users = "{0} passwd-file {{\n  passwd_file_path = /etc/dovecot/users\n}}\n"
+        storage = "mail_driver = maildir\nmail_home = /srv/mail/%{user}\nmail_path = ~\nmail_inbox_path = ~\n"
+    else:
+        users = "{0} {{\n  driver = passwd-file\n  args = /etc/dovecot/users\n}}\n"
+        storage = "mail_location = maildir:~\n"
+    (host / "etc/dovecot/conf.d/auth-system.conf.ext").write_text(
+        users.format("passdb") + users.format("userdb")
+    )
+    (host / "etc/dovecot/local.conf").write_text(storage)
+    (host / "etc/dovecot/users").write_text(
+        "ann@shop.test:{PLAIN}secret:1000:1000::/srv/mail/ann@shop.test::\n"
+    )
+    host.run("install -d -o alice /srv/mail; doveadm reload")
+    host.run("postconf virtual_mailbox_domains=shop.test 'virtual_mailbox_maps=inline:{ann@shop.test=ann/}'")
+
+    printed = host.run("nbmilter init --master-login --apply")
+    assert "This is left to you" in printed
+    assert "FAIL filing" in host.run("nbmilter doctor", status=1)
+    host.run("\n".join(line for line in printed.splitlines() if line.startswith(("postconf ", "postfix "))))
+    assert "is in ann@shop.test's Junk" in host.run("nbmilter doctor --send-test ann@shop.test")

@@ -2,7 +2,7 @@
 
 import pytest
 
-FILES = ["main_job", "proxy_dovecot", "proxy_postfix", "delivered_copy", "setup", "systemd"]
+FILES = ["main_job", "proxy_dovecot", "proxy_postfix", "delivered_copy", "setup", "retrain", "watch"]
 
 
 @pytest.mark.parametrize("stock", ["trixie"], indirect=True)

@@ -18,17 +18,20 @@ SENDMAIL_CF = Path("/etc/mail/sendmail.cf")
 
 
 def check_mail_server(settings: Settings) -> Iterator[Finding]:
-    exim = next(filter(find, ("exim4", "exim")), None)
     if (settings.milter or settings.smtp or settings.lmtp) and find("postconf"):
         yield from check_postfix(settings)
         return
     yield from check_next_hops(settings)
-    if settings.spamd and exim:
+    if settings.spamd and (exim := _exim()):
         yield check_exim(run(exim, "-bP", "config"), settings.spamd.listen)
     elif settings.milter and SENDMAIL_CF.exists():
         yield check_sendmail(SENDMAIL_CF.read_text(errors="replace"), settings.milter.listen)
     else:
         yield Finding("note", "mail server", f"found none here that could call nbmilter; {PROVE}")
+
+
+def _exim() -> str | None:
+    return next(filter(find, ("exim4", "exim")), None)
 
 
 def check_postfix(settings: Settings) -> Iterator[Finding]:
@@ -104,6 +107,8 @@ def check_filing(settings: Settings) -> Iterator[Finding]:
         mend = f"to end it, delete `trial` from the config and {APPLY}"
         yield Finding("note", "trial", f"mail gets X-Nbmilter headers, and none is filed; {mend}")
         return
+    if not (settings.milter or settings.smtp or settings.lmtp or _exim()):
+        return  # spamd's clients, such as mail programs, do their own filing
     if not find("doveconf"):
         yield Finding(
             "note", "filing", "Dovecot is not on this host; see that X-Spam-Flag files mail into Junk"
