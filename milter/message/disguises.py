@@ -11,10 +11,10 @@ from milter.message.decoding import clip
 _CHUNK = 512
 
 _UNSEEN = (
-    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]"
+    "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef"
 )
-_INVISIBLE = re.compile(f"{_UNSEEN}{_UNSEEN}*")  # searched for twice as fast as with `+`
+_INVISIBLE = re.compile(f"[{_UNSEEN}][{_UNSEEN}]*")  # searched for twice as fast as with `+`
 _BLANKS = bytes(range(33))
 # What normalising leaves: small capitals, and combining marks that it found no letter for.
 _SMALL_CAPITALS, _COMBINING = "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘꞯʀꜱᴛᴜᴠᴡʏᴢ", "".join(map(chr, range(0x300, 0x370)))
@@ -28,7 +28,7 @@ _TO_LATIN = str.maketrans(_FOREIGN, _LATIN)
 _TO_CYRILLIC = str.maketrans(_LATIN[:_CYRILLIC_END], _FOREIGN[:_CYRILLIC_END])
 _OTHER = "\u0370-\u052f"  # the Greek and Cyrillic blocks
 _OTHER_LETTER = re.compile(f"[{_OTHER}]")
-_SUSPECT = re.compile(f"[{_SMALL_CAPITALS}{_COMBINING}{_OTHER}]")
+_SUSPECT = re.compile(f"[{_UNSEEN}{_SMALL_CAPITALS}{_COMBINING}{_OTHER}]")
 _MIXED = re.compile(f"[A-Za-z](?:[{_OTHER}]|(?<=[{_OTHER}].))")
 _WORD = re.compile(f"[A-Za-z{_OTHER}]+")
 
@@ -53,15 +53,16 @@ def _mostly_blank(text: str) -> bool:
 
 
 def _plain_letters(text: str, limit: int) -> tuple[str, bool]:
-    """The text normalised, and whether it has decorated, Greek or Cyrillic letters."""
+    """The text normalised, and whether it had invisible, decorated, Greek or Cyrillic characters."""
     from turbohtml.detect import normalize  # seven times as fast as unicodedata on Chinese
 
     plain, suspect = "", False
     for at in range(0, len(text), _CHUNK):
         chunk = text[at : at + _CHUNK]
         if not chunk.isascii():
-            chunk = normalize("NFKC", _INVISIBLE.sub("", chunk))
-            suspect = suspect or bool(_SUSPECT.search(chunk))
+            chunk = normalize("NFKC", chunk)
+            if _SUSPECT.search(chunk):
+                chunk, suspect = normalize("NFKC", _INVISIBLE.sub("", chunk)), True
         plain += chunk
         if len(plain) >= limit:
             break

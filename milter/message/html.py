@@ -20,9 +20,7 @@ MARKUP_SOURCE = 1200  # characters whose start tags are kept
 _MANY_TAGS = 1000
 _MANY_COPIES = 4_000_000  # tags times characters
 
-_FORMATTING = rf"(?=(?:{FORMATTING})\b)"
-_FORMATTING_START = re.compile(f"<{_FORMATTING}", re.IGNORECASE)
-_FORMATTING_END = re.compile(f"</{_FORMATTING}", re.IGNORECASE)
+_BEFORE_FORMATTING = re.compile(rf"<(/?+)(?=(?:{FORMATTING})\b)", re.IGNORECASE | re.ASCII)
 # Any element but these, and a comment, may stand in the middle of a word.
 _INLINE = (
     ":not(p,br,td,div,tr,table,li,th,center,h1,h2,h3,h4,h5,h6,hr,blockquote,option,dd,dt,pre,form,"
@@ -56,7 +54,9 @@ def render(source: str, pages: int = 1) -> Page:
 def _parse(source: str, tags: int) -> turbohtml.Document:
     """With `x-` before the names of formatting elements, if the document is large."""
     if tags > _MANY_TAGS or tags * len(source) > _MANY_COPIES:
-        source = _FORMATTING_END.sub("</x-", _FORMATTING_START.sub("<x-", source))
+        pieces = _BEFORE_FORMATTING.split(source)  # `sub` is slow if its replacement names a group
+        pieces[1::2] = ["</x-" if slash else "<x-" for slash in pieces[1::2]]
+        source = "".join(pieces)
     return turbohtml.parse(source, positions=False, allow_declarative_shadow_roots=False)
 
 

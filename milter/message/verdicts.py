@@ -7,8 +7,7 @@ from typing import NamedTuple
 from milter.message.mime import Fields, Structure
 
 _MAX_SEARCHED = 65536  # bytes
-_OURS = re.compile(rb"\nx-spam-verdict[ \t]*:\s*(\w+)", re.IGNORECASE)
-_TRIAL = re.compile(rb"\nx-nbmilter-verdict[ \t]*:\s*(\w+)", re.IGNORECASE)
+_VERDICT = re.compile(rb"\nx-(spam|nbmilter)-verdict[ \t]*:(?=\s*(\w+))", re.IGNORECASE)
 _FLAGS = (b"x-spam-flag", b"x-spam-status")
 _YES_OR_NO = re.compile(rb"\s*+(?:(yes|true)|no|false)\b", re.IGNORECASE)
 
@@ -22,11 +21,11 @@ class Verdicts(NamedTuple):
 def earlier_verdicts(raw: bytes | bytearray, structure: Structure) -> Verdicts:
     # Ours may stand above blank lines at the top of a saved file, and so not be among the fields.
     head = b"\n" + raw[: min(structure.body, _MAX_SEARCHED)].removeprefix(b"\xef\xbb\xbf")
-    ours, trial = _OURS.search(head), _TRIAL.search(head)
+    topmost = {kind.lower(): word.decode().lower() for kind, word in reversed(_VERDICT.findall(head))}
     return Verdicts(
-        ours[1].decode().lower() if ours else None,
-        None if structure.first.keys().isdisjoint(_FLAGS) else _other_flag(structure.fields),
-        trial[1].decode().lower() if trial else None,
+        ours=topmost.get(b"spam"),
+        other_flag=None if structure.first.keys().isdisjoint(_FLAGS) else _other_flag(structure.fields),
+        trial=topmost.get(b"nbmilter"),
     )
 
 

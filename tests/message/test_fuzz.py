@@ -7,7 +7,7 @@ import time
 import msgspec
 import pytest
 
-from milter.message.extract import Extract, extract, read
+from milter.message.extract import Extract, extract, extract_many, read, read_many
 from tests.mail import demo_mail, tag
 from tests.message.samples import OURS, multipart, page, part
 
@@ -85,6 +85,13 @@ def check(raw):
 def test_mutated_mail_gives_a_small_valid_extract():
     for raw in mutants(1000):
         check(raw)
+
+
+def test_a_message_reads_the_same_in_a_batch_as_alone():
+    raws = list(mutants(200))
+    alone = [read(raw, "[SPAM]", ["mx"]) for raw in raws]
+    assert read_many(raws, "[SPAM]", ["mx"]) == alone
+    assert extract_many(raws, "[SPAM]", ["mx"]) == [reading.extract for reading in alone]
 
 
 @pytest.mark.parametrize("start", [b"", b"Subject: ", b"\nx", page(""), multipart(b"")[:-20]], ids=len)

@@ -24,6 +24,13 @@ def test_a_copy_has_the_identity_and_the_extract_of_the_original(copy):
         assert read(COPIES[copy](raw), "[SPAM]")[:2] == read(raw, "[SPAM]")[:2]
 
 
+@pytest.mark.parametrize("above", [0, 1, 500, 996, 997, 998, 999, 2500])
+@pytest.mark.parametrize("length", [997, 998, 999, 1000, 1995, 1996])
+def test_a_line_that_postfix_cut_is_joined_wherever_it_lies(above, length):
+    raw = part("a" * above + "\n" + "b" * length, headers=HEAD)
+    assert extract(COPIES["delivered"](raw)).text == (b"a" * above + b"\n" + b"b" * length).strip()
+
+
 def test_a_copy_converted_to_seven_bits_is_the_same_message():
     text = "Grüße aus Köln \n" * 5000
     assert read(part(text, encoding="quoted-printable", headers=HEAD)) == read(part(text, headers=HEAD))
