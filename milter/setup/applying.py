@@ -2,14 +2,16 @@
 
 import os
 import signal
-import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from milter.config import SYSTEM_CONFIG
+from milter.config import SYSTEM_CONFIG, Sources
 from milter.errors import NbmilterError, describe
+from milter.setup.checks.mail_path import calling_services, delivers_through
 from milter.setup.draft import make_system_folder
 from milter.setup.journal import BACKUPS, Journal
+from milter.setup.postfix import usable_postfix
 from milter.setup.programs import has_systemd, run, succeeds
 from milter.setup.steps import Step, Write
 
@@ -29,8 +31,7 @@ def obstacles(config: Path, steps: Sequence[Step]) -> list[str]:
 
 def apply(files: Sequence[Write], steps: Sequence[Step], say: Say) -> None:
     """`files` are nbmilter's own: a failure takes them back too, but a later `undo` leaves them."""
-    for stop in (signal.SIGTERM, signal.SIGHUP):  # such as a lost ssh connection
-        signal.signal(stop, lambda *_: sys.exit(1))
+    _on_stop_signals(_interrupt)
     journal = Journal(BACKUPS)
     start = len(journal.entries)
     try:
@@ -42,14 +43,30 @@ def apply(files: Sequence[Write], steps: Sequence[Step], say: Say) -> None:
                 _apply(step, journal)
                 say(f"ok   {step.title}")
     except BaseException as error:
+        _on_stop_signals(_carry_on)
         warnings: list[str] = []  # said afterwards, since the terminal may be gone
         journal.take_back(warnings.append, down_to=start)
         for warning in warnings:
             say(warning)
-        if isinstance(error, NbmilterError | OSError):
-            raise NbmilterError(f"{describe(error)}. Every change has been taken back") from None
+        if isinstance(error, NbmilterError | OSError | KeyboardInterrupt):
+            cause = describe(error) if isinstance(error, Exception) else "interrupted"
+            raise NbmilterError(f"{cause}. Every change has been taken back") from None
         raise
     journal.forget(start, files_end)
+
+
+def _on_stop_signals(handler: Callable[..., None]) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # the last is a lost ssh connection
+        signal.signal(stop, handler)
+
+
+def _interrupt(*_: object) -> None:
+    _on_stop_signals(_carry_on)
+    raise KeyboardInterrupt
+
+
+def _carry_on(*_: object) -> None:
+    """A second signal must not cut the way back short."""
 
 
 def _apply(step: Step, journal: Journal) -> None:
@@ -71,4 +88,13 @@ def undo(say: Say) -> bool:
     journal = Journal(BACKUPS)
     was_applied = bool(journal.entries)
     journal.take_back(say)
+    if _postfix_calls_nbmilter():
+        say("Postfix still calls nbmilter, by lines that `init` did not write. It takes no mail without it.")
     return was_applied
+
+
+def _postfix_calls_nbmilter() -> bool:
+    with suppress(NbmilterError):  # there is no config
+        settings, postfix = Sources(SYSTEM_CONFIG).load(), usable_postfix()
+        return bool(postfix and (calling_services(postfix, settings) or delivers_through(postfix, settings)))
+    return False

@@ -28,7 +28,7 @@ def delivery_steps(postfix: Postfix | None, dovecot: Dovecot, proxy: ProxySettin
     transport = f"lmtp:inet:{proxy.listen}" if proxy else TO_DOVECOT
     title = f"Have Postfix hand people's mail to {'nbmilter' if proxy else 'Dovecot, which runs the rule'}"
     if not postfix:
-        title += f".\nIn main.cf (for virtual mailboxes, the first line is `virtual_transport = {transport}`)"
+        title += f".\nIn main.cf (for virtual mailboxes, the last line is `virtual_transport = {transport}`)"
         lines = snippet("postfix-delivery.cf", {TO_DOVECOT: transport})
         yield Step(title, by_hand=lines, obstacle=NO_POSTFIX)
         return

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 
-from milter.config import Sources
+from milter.config import SYSTEM_CONFIG, Sources
 from milter.errors import NbmilterError, describe
 from milter.setup import gtube
 from milter.setup.checks.finding import Finding, Grade
@@ -35,7 +35,8 @@ def examine(sources: Sources, test_user: str | None = None) -> Iterator[Finding]
         yield Finding(
             "note", "senders", f"{problem}; set it to the id in your Authentication-Results headers"
         )
-    yield from check_mailboxes(settings)
+    is_service = file == SYSTEM_CONFIG and bool(settings.listeners)
+    yield from check_mailboxes(settings, is_service)
     if test_user is not None:
         yield from _attempt(gtube.SUBJECT, lambda: [gtube.send_test(settings, test_user)], "FAIL")
 

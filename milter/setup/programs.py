@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 from milter.errors import NbmilterError, printable
@@ -51,6 +52,11 @@ def has_systemd() -> bool:
 def is_active(*units: str) -> bool:
     """Whether any of them is running."""
     return has_systemd() and succeeds("systemctl", "is-active", "--quiet", *units)
+
+
+def seconds_active(unit: str) -> float:
+    microseconds = run("systemctl", "show", "--value", "--property=ActiveEnterTimestampMonotonic", unit)
+    return time.monotonic() - int(microseconds) / 1e6
 
 
 def is_enabled(unit: str) -> bool:

@@ -1,5 +1,6 @@
 """A throw-away Debian mail host with real systemd: an overlay of a folder that `.ci/make-hosts` made."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -102,6 +103,9 @@ class Host:
 
     def mail(self, user, folder):
         return self.run(f"doveadm fetch -u {user} text mailbox {folder}")
+
+    def learnt_spam(self):
+        return json.loads(self.run("nbmilter status --json"))["messages"]["spam"]
 
     def servers_config(self):
         """Each file of Postfix's and Dovecot's config, with its owner, mode and digest."""

@@ -12,7 +12,9 @@ SPAM = GTUBE.decode()
 
 def test_three_commands_put_spam_in_junk_and_undo_leaves_no_trace(stock_host):
     host = stock_host
-    host.run("useradd homeless")
+    host.run("useradd homeless; mkdir /home/alice/mail")
+    shutil.copy(demo_mbox("train-spam"), host / "home/alice/mail/Junk")
+    host.run("chown -R alice: /home/alice")
     host.run("apt-get install -y /srv/nbmilter.deb /srv/debs/dovecot-*.deb")
     before = host.servers_config()
     host.run("nbmilter init --master-login --apply")
@@ -29,9 +31,10 @@ def test_three_commands_put_spam_in_junk_and_undo_leaves_no_trace(stock_host):
         assert f"For {user}." in (host / f"var/mail/{user}").read_text()
 
     # The trainer, under its hardened unit, learns from a folder with the master login.
-    shutil.copy(demo_mbox("train-spam"), host / "home/alice/mail/Old")
-    host.run("chown alice: /home/alice/mail/Old; doveadm move -u alice Junk mailbox Old all")
-    wait_until(lambda: "alice" in host.run("nbmilter status"), 90)
+    wait_until(lambda: host.learnt_spam() > 1, 120)
+    host.run("systemctl stop nbmilter-watch")
+    assert "FAIL trainer     nbmilter-watch.service is not running" in host.run("nbmilter doctor", status=1)
+    host.run("systemctl restart nbmilter-watch")
 
     # Her own password works as before, and the master's is of no use from another address.
     login = "doveadm auth test -x rip={} -M nbmilter-master alice $(cat /etc/nbmilter/credentials/*)"
@@ -63,7 +66,7 @@ def test_a_failed_check_changes_nothing(host):
     # This shows only once Dovecot's new files are in place.
     assert_refused("--master-login --for nobody-known", "Every change has been taken back")
 
-    # And this only after Postfix has been changed.
+    # This shows only after Postfix has been changed.
     (host / "etc/dovecot/local.conf").write_text(
         "protocol lmtp {\n  auth_username_format = nobody-known\n}\n"
     )
@@ -71,6 +74,13 @@ def test_a_failed_check_changes_nothing(host):
     assert_refused("", "Dovecot refuses alice")
     host.send("alice", "Still delivered.")
     assert "Still delivered." in host.mail("alice", "INBOX")
+
+    # A stop signal, sent as `timeout` does: to the command, and again to its process group.
+    interrupt = "until grep -q 8894 /etc/postfix/master.cf; do sleep 0.02; done; kill $!; wait $!"
+    (host / "etc/dovecot/local.conf").unlink()
+    before = host.servers_config()
+    assert "interrupted" in host.run(f"timeout 99 nbmilter init --apply & {interrupt}", status=1)
+    assert host.servers_config() == before
 
     host.run("postfix stop")
     assert_refused("", "nothing was changed: Postfix must be running")

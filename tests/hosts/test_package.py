@@ -1,15 +1,9 @@
 """`make install`, `make uninstall` and the Debian package."""
 
-import json
-
 from tests.mail import demo_mbox
 
 PIDS = "systemctl show --value --property MainPID nbmilter nbmilter-watch"
 LEFT_OVER = "find /etc /opt /usr /var/lib /var/backups -iname '*nbmilter*' -not -path '/var/lib/systemd/*'"
-
-
-def learnt(host):
-    return json.loads(host.run("nbmilter status --json"))["messages"]["spam"]
 
 
 def assert_restarts(host, upgrade):
@@ -26,7 +20,7 @@ def test_from_make_install_to_the_package_to_nothing(host_with_checkout):
     stock_config = host.servers_config()
     host.run("make -C /srv/src install; nbmilter init --master-login --apply")
     host.run("nbmilter learn spam -", input=demo_mbox("train-spam").read_text(errors="replace"))
-    spam = learnt(host)
+    spam = host.learnt_spam()
     assert spam > 0
     assert_restarts(host, "make -C /srv/src install")
 
@@ -42,7 +36,7 @@ def test_from_make_install_to_the_package_to_nothing(host_with_checkout):
     )
     assert host.run("systemctl is-enabled nbmilter nbmilter-watch").split() == ["enabled", "enabled"]
     assert_restarts(host, "dpkg --install /srv/nbmilter.deb")
-    assert learnt(host) == spam
+    assert host.learnt_spam() == spam
     assert "use apt" in host.run("make -C /srv/src install", status=2)
 
     host.run("apt-get remove -y nbmilter")

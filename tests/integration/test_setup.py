@@ -9,7 +9,7 @@ import pytest
 
 from milter import config
 from milter.config import Sources
-from milter.setup.checks import installation
+from milter.setup.checks import installation, mailboxes
 from milter.setup.setups import SETUPS
 from milter.snippets import snippet
 from tests.integration.daemon import Daemon
@@ -225,3 +225,22 @@ def test_after_the_queue_postfixs_settings_for_the_internet_do_not_apply(scratch
         postfix.send(b"Subject: relayed\r\n\r\nThe body.\r\n", recipients=["relayed@example.test"])
         (delivered,) = wait_until(lambda: dovecot.messages("relayed@example.test"))
     assert (b"X-Spam-Verdict" in delivered, delivered.endswith(b"The body.\r\n")) == (True, True)
+
+
+@pytest.mark.parametrize(("running_hours", "grade"), [(None, "FAIL"), (0.1, "note"), (5, "FAIL")])
+def test_doctor_names_the_users_whom_the_trainer_does_not_read(
+    nbmilter, dovecot, system, days_pass, monkeypatch, running_hours, grade
+):
+    def verdict():
+        report = nbmilter("--config", system, "doctor").stdout
+        return next(line for line in report.splitlines() if line[5:].startswith("trainer"))
+
+    monkeypatch.setattr(mailboxes, "is_active", lambda _: running_hours is not None)
+    monkeypatch.setattr(mailboxes, "seconds_active", lambda _: running_hours * 3600)
+    system.parent.mkdir()
+    system.write_text('milter.listen = "unix:none"\n' + dovecot.account("read") + dovecot.account("missed"))
+    nbmilter("--config", system, "retrain")
+    assert verdict().startswith("ok ")
+    days_pass(3)
+    nbmilter("--config", system, "retrain", "--user", "read")
+    assert (verdict()[:4], "the mail of missed;" in verdict()) == (grade, True)

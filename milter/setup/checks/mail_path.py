@@ -38,8 +38,8 @@ def check_postfix(settings: Settings) -> Iterator[Finding]:
     postfix = read_postfix()
     assert postfix
     yield from check_next_hops(settings)
-    if settings.lmtp and names((delivery := postfix.delivery()).value, settings.lmtp.listen):
-        yield Finding("ok", "postfix", f"it delivers through nbmilter ({delivery.parameter})")
+    if delivers_through(postfix, settings):
+        yield Finding("ok", "postfix", f"it delivers through nbmilter ({postfix.delivery().parameter})")
         return
 
     callers = calling_services(postfix, settings)
@@ -58,6 +58,10 @@ def check_postfix(settings: Settings) -> Iterator[Finding]:
         greeting = check_greeting("postfix", "smtp", postfix.address_of(callers[0]), "see its log")
         called = Finding("ok", "postfix", f"it calls nbmilter on {', '.join(callers)}")
         yield called if greeting.grade == "ok" else greeting
+
+
+def delivers_through(postfix: Postfix, settings: Settings) -> bool:
+    return bool(settings.lmtp and names(postfix.delivery().value, settings.lmtp.listen))
 
 
 def calling_services(postfix: Postfix, settings: Settings) -> list[str]:
