@@ -1,10 +1,16 @@
 """A site's database, driven through the command line."""
 
 import json
+from contextlib import closing
 
-from milter.config import ModelSettings
+from milter.config import ModelSettings, Settings
+from milter.labels.label import Label, Strength
+from milter.message.extract import read
 from milter.store.database import Database
+from milter.store.ledger import Run
+from milter.store.message import StoredMessage
 from milter.store.models import StoredModel
+from milter.training.trainer import Trainer
 from tests.conftest import run_cli
 from tests.mail import as_mbox, synthetic
 
@@ -29,6 +35,20 @@ class Site:
         for label in ("spam", "ham"):
             self.learn(label, mail(label, count), *options)
         return self
+
+    def retrain(self, **accounts):
+        """One run over accounts, each given as the mail in its spam and ham folders. Returns who was held."""
+        with closing(Database(self.location)) as database:
+            run = Run(database, "retrain")
+            for user, folders in accounts.items():
+                for folder, raws in zip(("Junk", "INBOX"), folders, strict=True):
+                    found = [StoredMessage.of(each.identity, each.extract, 0) for each in map(read, raws)]
+                    label = Label(b"", user, folder == "Junk", Strength.FOUND, folder=folder)
+                    run.record([(label._replace(identity=each.identity), each) for each in found])
+            return [held.user for held in Trainer(database, Settings()).update()]
+
+    def labels(self, *options):
+        return [json.loads(line) for line in self.run("labels", "--json", *options).stdout.splitlines()]
 
     def check(self, raws, *options, field="verdict"):
         lines = self.run("check", "--json", "-", *options, raws=raws).stdout.splitlines()

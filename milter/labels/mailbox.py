@@ -141,7 +141,7 @@ def _on_spam_side(facts: _Facts) -> Strength | Wait:
     if facts.verdict:
         since = max(facts.filed, min(copy.received for copy in copies))
         return Strength.LEFT if facts.context.now - since >= SPAM_WAIT else Wait.UNCHALLENGED
-    if facts.trail.was_spam is not None:  # it was seen on the other side
+    if facts.trail.was_spam is False:  # it was seen on the other side
         return Strength.ACT
     if facts.verdict is False and any(copy.placed or not copy.in_spam for copy in copies):
         return Strength.ACT

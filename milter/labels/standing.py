@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from milter.labels.label import ADMIN, Label
+from milter.labels.label import ADMIN, Label, Strength
 
 Outcome = Literal["learnt", "relabelled", "unchanged", "forgotten", "unknown"]
 _SHARED = ("shared", "forced")
@@ -36,6 +36,8 @@ def shared_label(labels: Sequence[Label]) -> Label | None:
         return only if only.state in _SHARED and only.spam is not None and not only.undone else None
     current = standing(label for label in labels if label.state not in ("new", "held"))
     votes = [current[ADMIN]] if ADMIN in current else [v for v in current.values() if v.spam is not None]
+    if any(vote.is_act and vote.state in _SHARED for vote in votes):
+        votes = [vote for vote in votes if vote.strength > Strength.LEFT]  # those only repeat our verdict
     if not votes or any(vote.spam is None or vote.spam != votes[0].spam for vote in votes):
         return None
     strongest = max(votes, key=lambda vote: (vote.state == "forced", vote.strength, vote.id))

@@ -28,7 +28,7 @@ def write_backup(database: Database, file: Path) -> None:
     if file.exists() and (not file.is_file() or (file.stat().st_size and not _is_backup(file))):
         raise NbmilterError(f"{file} exists and is not a backup, so it is left alone")
     with database.reading() as connection:
-        if not revision(connection) and file.exists() and file.stat().st_size:
+        if not revision(connection) and file.exists() and file.stat().st_size and _revision(file):
             raise NbmilterError(
                 f"database {database.name} is empty, so it does not replace the backup {file}"
             )
@@ -87,6 +87,11 @@ def _opened(file: Path) -> Iterator[tuple[int, gzip.GzipFile]]:
             yield format, source
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, msgspec.DecodeError) as error:
         raise NbmilterError(f"{file} is damaged: {error}") from None
+
+
+def _revision(file: Path) -> int:
+    """Zero if nothing was ever learnt in the database that it was made of."""
+    return next((int(rows[0]["revision"]) for table, rows in _frames(file) if table == state.name), 0)
 
 
 def _format(file: Path) -> int:

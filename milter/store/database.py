@@ -118,7 +118,7 @@ class Database:
     def _lock_holders(self) -> str:
         writers = sa.text(
             "SELECT pid, coalesce(host(client_addr), 'a local socket') FROM pg_stat_activity"
-            " WHERE datname = current_database() AND backend_xid IS NOT NULL"
+            " WHERE datname = current_database() AND backend_xid IS NOT NULL ORDER BY age(backend_xid) DESC"
         )
         with suppress(SQLAlchemyError), self._engine.connect() as connection:
             for pid, host in connection.execute(writers):

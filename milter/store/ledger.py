@@ -5,6 +5,7 @@ the model is computed from it.
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -21,8 +22,6 @@ from milter.store.schema import erased, labels, messages, newer_extracts, runs, 
 LABELS = sa.select(*labels.c[Label._fields]).order_by(labels.c.id)  # its rows make Labels, from the oldest
 
 LabelsByMessage = dict[bytes, list[Label]]
-
-
 Offer = tuple[Label, StoredMessage]
 
 
@@ -47,20 +46,18 @@ class Run:
         """Enter what is new in the labels, in one transaction. Entering them again changes nothing."""
         if not offers:
             return []
-        with self._database.reading() if self.dry_run else self._database.writing() as connection:
+        acts = Counter(label.user for label, _ in offers if label.strength == Strength.ACT)
+        in_bulk = {user for user in acts if self._acts[user] + acts[user] > MAX_SINGLE_ACTS}
+        with self._transaction() as connection:
             known = labels_by_message(connection, {label.identity for label, _ in offers})
             seen_again = [message for _, message in offers if message.identity in known]
             barred = _erased(connection, [label for label, _ in offers if label.folder], known)
-            acts = self._acts + Counter(label.user for label, _ in offers if label.strength == Strength.ACT)
             outcomes: list[Outcome] = []
             new_messages, new_labels = [], []
             for offered, message in offers:
                 earlier = known.setdefault(offered.identity, [])
-                label = self._as_entered(offered, earlier, in_bulk=acts[offered.user] > MAX_SINGLE_ACTS)
-                if offered in barred:
-                    outcomes.append("unchanged")
-                    continue
-                outcome, is_news = weigh(label, earlier)
+                label = self._as_entered(offered, earlier, in_bulk=offered.user in in_bulk)
+                outcome, is_news = ("unchanged", False) if offered in barred else weigh(label, earlier)
                 outcomes.append(outcome)
                 if is_news:
                     new_messages += [] if earlier else [message]
@@ -70,18 +67,29 @@ class Run:
                 _keep_newer_extracts(connection, seen_again)
                 insert_rows(connection, messages, new_messages)
                 self._insert(connection, new_labels)
-                self._weaken_earlier_acts(connection, acts)
-        self._acts = acts
+                self._weaken_earlier_acts(connection, in_bulk)
+        self._acts.update(acts)
         return outcomes
 
     def release(self, user: str) -> int:
         """Let what was held back from this user into the shared model. Returns how many labels that is."""
         if self.dry_run:
             return 0
-        with self._database.writing() as connection:
+        with self._transaction() as connection:
             held = connection.execute(LABELS.where(labels.c.user == user, still_held())).all()
             self._insert(connection, [Label._make(row)._replace(state="forced") for row in held])
         return len(held)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        with self._database.reading() if self.dry_run else self._database.writing() as connection:
+            restored_at = connection.scalar(sa.select(state.c.restored_at))
+            if self._restored_at not in (None, restored_at):
+                raise NbmilterError(
+                    "a backup was restored during this run, which is lost with it; run it again"
+                )
+            self._restored_at = restored_at
+            yield connection
 
     def _as_entered(self, label: Label, earlier: Sequence[Label], in_bulk: bool) -> Label:
         if label.is_act and earlier and label.spam is not None:
@@ -103,11 +111,7 @@ class Run:
     def _insert(self, connection: sa.Connection, new: Sequence[Label]) -> None:
         if not new:
             return
-        restored_at = connection.scalar(sa.select(state.c.restored_at))
-        if self.id is None:
-            self.id, self._restored_at = start_run(connection, self._command), restored_at
-        if restored_at != self._restored_at:
-            raise NbmilterError("a backup was restored during this run, which is lost with it; run it again")
+        self.id = self.id or start_run(connection, self._command)
         first_id, revision = next_id(connection, labels), next_revision(connection)
         rows = [
             (*label[:3], int(label.strength), *label[4:8], self.id, label_id, revision)
@@ -115,10 +119,10 @@ class Run:
         ]
         insert_rows(connection, labels, rows)
 
-    def _weaken_earlier_acts(self, connection: sa.Connection, acts: Counter[str]) -> None:
+    def _weaken_earlier_acts(self, connection: sa.Connection, in_bulk: Iterable[str]) -> None:
         """Those that seemed single while the run was still short."""
-        for user, before in self._acts.items():
-            if before <= MAX_SINGLE_ACTS < acts[user]:
+        for user in in_bulk:
+            if 0 < self._acts[user] <= MAX_SINGLE_ACTS:
                 theirs = (labels.c.run == self.id, labels.c.user == user, labels.c.strength == Strength.ACT)
                 change_labels(connection, *theirs, strength=int(Strength.BULK))
 
@@ -127,10 +131,8 @@ def _erased(connection: sa.Connection, offered: Sequence[Label], known: LabelsBy
     """The labels that would bring back an erased message, or an erased user's name on someone else's."""
     if not offered or connection.scalar(sa.select(erased.c.digest).limit(1)) is None:
         return set()
-    digests = {
-        digest(label.identity, label.user) if label.identity in known else digest(label.identity): label
-        for label in offered
-    }
+    digests = {digest(label.identity, label.user): label for label in offered}
+    digests |= {digest(label.identity): label for label in offered if label.identity not in known}
     return {digests[found] for (found,) in rows_where(connection, erased.select(), erased.c.digest, digests)}
 
 
@@ -194,10 +196,10 @@ def still_held() -> sa.ColumnElement[bool]:
     return (labels.c.state == "held") & ~labels.c.undone & ~replaced
 
 
-def unvetted(connection: sa.Connection) -> dict[str, list[Label]]:
-    """By user, their new labels together with those that are still held, from the oldest."""
+def unvetted(connection: sa.Connection, also_of: Iterable[str] = ()) -> dict[str, list[Label]]:
+    """By user who has new labels, or is named: those and the ones that are still held, from the oldest."""
     is_new = (labels.c.state == "new") & ~labels.c.undone
-    users = connection.scalars(sa.select(labels.c.user).where(is_new).distinct()).all()
+    users = {*also_of, *connection.scalars(sa.select(labels.c.user).where(is_new).distinct())}
     found = defaultdict(list)
     for row in rows_where(connection, LABELS.where(is_new | still_held()), labels.c.user, users):
         found[row.user].append(Label._make(row))

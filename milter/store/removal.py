@@ -66,7 +66,7 @@ def erase_user(database: Database, user: str) -> int | None:
         if not sum([deleted.rowcount for deleted in rows]):
             return None
         others = set(connection.scalars(sa.select(labels.c.identity).where(labels.c.user != ADMIN)))
-        _bar(connection, [*their_sent, *(digest(identity, user) for identity in theirs & others)])
+        _bar(connection, [*their_sent, *(digest(identity, user) for identity in theirs)])
         _erase(connection, theirs - others)
         return len(theirs)
 
@@ -111,9 +111,6 @@ def _group(given: Sequence[Label]) -> str | None:
 def _erase(connection: sa.Connection, identities: Collection[bytes]) -> None:
     _bar(connection, map(digest, identities))
     _delete(connection, identities)
-    # A learnt rule that was removed by hand has outlived its labels, and still names a sender.
-    gone = ~sa.exists().where(messages.c.address == rules.c.sender)
-    connection.execute(rules.delete().where(rules.c.removed, gone))
     connection.execute(state.update().values(rules_at=state.c.revision))
 
 

@@ -1,13 +1,14 @@
 """Listing the ledger's runs, and taking one back."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from milter.errors import NbmilterError
 from milter.store.database import Database
-from milter.store.ledger import change_labels, start_run, still_held
+from milter.store.ledger import change_labels, start_run
 from milter.store.schema import labels, runs
 
 
@@ -32,6 +33,7 @@ class Undone(NamedTuple):
     run: int  # whose labels were taken back, or put back
     labels: int
     by: int | None  # the run that records the undoing; None if an undoing was itself undone
+    held_from: Sequence[str] = ()  # the users whose labels in that run were held back
 
 
 def list_runs(database: Database) -> list[RunSummary]:
@@ -66,9 +68,8 @@ def undo_run(database: Database, run: int | None) -> Undone:
     with database.writing() as connection:
         query = runs.select().where(wanted, ~runs.c.undone, has_labels).order_by(runs.c.id.desc())
         if not (chosen := connection.execute(query.limit(1)).first()):
-            raise NbmilterError(
-                f"there is no such run to undo: {run or 'last'}; `nbmilter undo` lists the runs"
-            )
+            name = "last" if run is None else run
+            raise NbmilterError(f"there is no such run to undo: {name}; `nbmilter undo` lists the runs")
         connection.execute(runs.update().where(runs.c.id == chosen.id).values(undone=True))
         if chosen.undoes:
             connection.execute(runs.update().where(runs.c.id == chosen.undoes).values(undone=False))
@@ -78,6 +79,4 @@ def undo_run(database: Database, run: int | None) -> Undone:
         held = sa.select(labels.c.user).where(labels.c.state == "held", labels.c.run == chosen.id)
         users = connection.scalars(held.distinct()).all()
         voided = change_labels(connection, labels.c.run == chosen.id, undone=True)
-        # A user's held labels were judged together, so what is left of them is judged again.
-        change_labels(connection, still_held(), labels.c.user.in_(users), state="new")
-        return Undone(chosen.id, voided, start_run(connection, f"undo {chosen.id}", undoes=chosen.id))
+        return Undone(chosen.id, voided, start_run(connection, f"undo {chosen.id}", undoes=chosen.id), users)

@@ -64,6 +64,10 @@ class BatchTest:
         self._held: set[str] = set()
         self._latest: tuple[int | None, _Reference | None] | None = None  # with the group that it leaves out
 
+    def can_try(self, user: str) -> bool:
+        """Whether there is enough other mail."""
+        return self._reference(user) is not None
+
     def harm_of(self, user: str) -> HeldBack | None:
         """Compare small models with and without the batch, on mail that neither has seen."""
         batch = self._batches[user]

@@ -17,7 +17,7 @@ class Undoing(NamedTuple):
     warnings: list[str]
 
     def __str__(self) -> str:
-        run, labels, by = self.undone
+        run, labels, by, _ = self.undone
         if by is None:
             return f"Put back run {run}: {labels:,} labels."
         return f"Took back run {run}: {labels:,} labels. To put them back: nbmilter undo {by}"
@@ -27,7 +27,8 @@ def undo(database: Database, settings: Settings, run: int | None) -> Undoing:
     """Take back a run, or else the latest that taught something. If this raises, nothing was done."""
     undone = undo_run(database, run)
     try:
-        warnings = list(map(str, Trainer(database, settings).update()))
+        # A user's held labels were judged together, so what is left of them is judged again.
+        warnings = list(map(str, Trainer(database, settings).update(retry_held_of=undone.held_from)))
     except (NbmilterError, OSError) as error:  # a failure now would invite a retry, which takes back another
         warnings = [f"the model does not show this yet; run `nbmilter rebuild`: {describe(error)}"]
     return Undoing(undone, warnings)

@@ -3,7 +3,7 @@
 The decision is written into the ledger, so a rebuild comes to the same model.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import sqlalchemy as sa
 
@@ -22,13 +22,16 @@ MIN_SLIP = 3  # plainly good messages that are junked at once; so many were drag
 
 
 def vet(
-    database: Database, settings: ModelSettings, current_model: Callable[[], Model | None]
+    database: Database,
+    settings: ModelSettings,
+    current_model: Callable[[], Model | None],
+    retry_held_of: Iterable[str],
 ) -> list[HeldBack]:
     """Give every new label its state. A user's held labels are tried again with their new ones."""
     vetted: list[Label] = []
     held_back = []
     with database.reading() as connection:
-        if not (batches := ledger.unvetted(connection)):
+        if not (batches := ledger.unvetted(connection, also_of=retry_held_of)):
             return []
         everyone, test = ledger.users(connection), BatchTest(connection, settings, batches)
         has_acts = any(label.is_act for labels in batches.values() for label in labels)
@@ -40,6 +43,9 @@ def vet(
                 held_back.append(held)
                 vetted += [label._replace(state="held") for label in labels]
                 continue
+            if any(label.state == "held" for label in labels) and not test.can_try(user):
+                # They were held for their folders' names, and no other mail can speak for them.
+                labels = [label for label in labels if label.state == "new" or not label.folder]
             acts = [label for label in labels if label.is_act]
             vetted += [label._replace(state="shared") for label in labels if not label.is_act]
             if acts and model and model.ready:
@@ -63,7 +69,7 @@ def _vet_acts(
     vetted = []
     for act, its_points, doubt in zip(acts, points, doubts, strict=True):
         # Naming a user by hand says that there are others, even if only the admin has trained.
-        has_others = len(everyone - {ADMIN} if act.folder else everyone) > 1
+        has_others = len(everyone) - (bool(act.folder) and ADMIN in everyone) > 1
         slipped = act.id in slips and len(slips) >= MIN_SLIP
         personal = user != ADMIN and (slipped or (has_others and doubt >= limit))
         vetted.append(

@@ -6,10 +6,11 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from milter.store.sightings import Sightings
 
 from milter.imap import folders
+from milter.labels.label import Strength
 from milter.message.extract import read
+from milter.store.imap_state import MailboxState
 from milter.store.ledger import Run
 from tests.conftest import run_cli
 from tests.integration.dovecot import Dovecot
@@ -59,7 +60,7 @@ def test_waiting_mail_is_downloaded_again_only_when_it_qualifies(person, days_pa
         days_pass(days)
         assert person.downloads("retrain")[0] == 1
         assert person.label(raw) == label
-    assert person.labels()[read(flagged).identity][0].kind == "assumed"
+    assert person.labels()[read(flagged).identity][0].strength == Strength.LEFT
     assert person.label(unfiled) is None
 
 
@@ -80,12 +81,12 @@ def test_a_message_that_is_moved_about_counts_once_with_its_last_label(person):
         person.move(raw, source, source := target)
         person.run("retrain")
         assert person.label(raw) == label
-    (events,) = person.labels().values()
-    assert [(e.label, e.correction) for e in events] == [
-        ("spam", False),
-        ("ham", True),
-        ("spam", True),
-        ("ham", True),
+    (labels,) = person.labels().values()
+    assert [(e.spam, e.is_correction) for e in labels] == [
+        (True, False),
+        (False, True),
+        (True, True),
+        (False, True),
     ]
 
 
@@ -103,11 +104,12 @@ def test_a_message_in_both_kinds_of_folder_is_ham_unless_that_copy_is_deleted(pe
     moved = person.put("Junk", person.put("INBOX", letter(), SEEN, b"\\Deleted"))
     person.run("retrain")
     assert (person.label(both), person.label(moved)) == ("ham", "spam")
-    assert [len(events) for events in person.labels().values()] == [1, 1]
+    assert [len(labels) for labels in person.labels().values()] == [1, 1]
 
 
-def test_a_rescue_that_no_scan_saw_is_known_by_its_save_date(person):
-    rescued = person.put("INBOX", letter("spam"), days=1)
+def test_a_rescue_that_no_scan_saw_is_known_by_its_save_date_where_flagged_mail_is_filed(person):
+    person.put("Junk", letter("spam"))
+    rescued = person.put("INBOX", letter("spam"), days=0.5)
     person.run("retrain")
     assert person.label(rescued) == "ham"
 
@@ -185,7 +187,7 @@ def test_folders_with_any_name_work_and_junk_is_found_by_its_special_use(tmp_pat
         person.configure("ham = ['迷惑メール', 'R&D', 'a \"b\"', '2024', 'inbox']\n")
         person.run("retrain")
     assert (person.label(spam), person.label(ham)) == ("spam", "ham")
-    assert [len(events) for events in person.labels().values()] == [1, 1]
+    assert [len(labels) for labels in person.labels().values()] == [1, 1]
 
 
 def test_keywords_follow_one_precedence_in_any_letter_case(person):
@@ -222,7 +224,7 @@ def test_a_folder_that_changes_kind_is_looked_at_afresh(person):
     person.configure()
     person.run("retrain")
     assert [person.label(raw) for raw in mail] == ["spam", "ham", "ham"]
-    assert {event.kind for events in person.labels().values() for event in events} == {"found"}
+    assert {label.strength for labels in person.labels().values() for label in labels} == {Strength.FOUND}
 
 
 def test_swapped_folders_are_held_back_unless_forced(person, trained_db):
@@ -231,13 +233,13 @@ def test_swapped_folders_are_held_back_unless_forced(person, trained_db):
     for raw in demo_mail("unseen-ham") + demo_mail("train-ham")[:20]:
         person.put("Junk", raw)
 
-    def scopes():
-        return {e.scope for events in person.labels().values() for e in events if e.user == person.address}
+    def states():
+        return {each["state"] for each in Site(person.database).labels("--user", person.address)}
 
     assert "--force" in person.run("retrain").stderr
-    assert scopes() == {"held"}
+    assert states() == {"held"}
     person.run("retrain", "--force")
-    assert scopes() == {"shared"}
+    assert states() == {"forced"}
 
 
 def test_a_folder_is_listed_in_pages(person, monkeypatch):
@@ -264,16 +266,16 @@ def test_random_moves_end_in_the_model_of_the_final_folders(person, tmp_path):
     assert {raw: person.label(raw) == "spam" for raw in places} == {
         raw: at == "Junk" for raw, at in places.items()
     }
-    # A move is insisted on and a find is not. Once the admin has confirmed them all, that too is the same.
+    # A move is stronger than a find. Once the admin has forced them all, that too is the same.
     ours, fresh = Site(person.database), Site(tmp_path / "fresh.db")
     assert ours.counts() == fresh.counts()
     for site in (ours, fresh):
-        site.learn("spam", [raw for raw, at in places.items() if at == "Junk"])
-        site.learn("ham", [raw for raw, at in places.items() if at != "Junk"])
+        site.learn("spam", [raw for raw, at in places.items() if at == "Junk"], "--force")
+        site.learn("ham", [raw for raw, at in places.items() if at != "Junk"], "--force")
     assert ours.scores() == fresh.scores()
 
 
-@pytest.mark.parametrize("step", [(Run, "record"), (Sightings, "save"), (Sightings, "finish_scan")])
+@pytest.mark.parametrize("step", [(Run, "record"), (MailboxState, "save"), (MailboxState, "finish_scan")])
 @pytest.mark.parametrize("calls", [0, 1])
 def test_a_move_is_not_lost_if_the_run_dies_at_any_step(person, monkeypatch, step, calls):
     raw = person.put("Junk", letter("spam"))
@@ -291,7 +293,7 @@ def test_a_move_is_not_lost_if_the_run_dies_at_any_step(person, monkeypatch, ste
         patch.setattr(*step, dying)
         person.run("retrain", status=9)
     person.run("retrain")
-    assert [[event.label for event in events] for events in person.labels().values()] == [["ham"]]
+    assert [[label.spam for label in labels] for labels in person.labels().values()] == [[False]]
 
 
 def test_two_trainers_at_once_finish_what_a_killed_one_began(person):
@@ -301,5 +303,5 @@ def test_two_trainers_at_once_finish_what_a_killed_one_began(person):
         killed.send_signal(signal.SIGKILL)
     with person.running("retrain") as one, person.running("retrain") as other:
         assert (one.wait(), other.wait()) == (0, 0), one.stderr.read() + other.stderr.read()
-    assert [len(events) for events in person.labels().values()] == [1] * 2500
+    assert [len(labels) for labels in person.labels().values()] == [1] * 2500
     assert person.downloads("retrain")[0] == 0

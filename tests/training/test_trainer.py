@@ -4,16 +4,17 @@ import sys
 
 import pytest
 import sqlalchemy as sa
-from milter.training.by_hand import tell
 
 from milter.config import ModelSettings, Settings
+from milter.labels.label import ADMIN, Label, Strength
 from milter.message.extract import Extract
 from milter.scoring.judge import judge
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.models import StoredModel
-from milter.store.schema import events, messages, model_parts
+from milter.store.schema import messages, models
 from milter.training import trainer
+from milter.training.teaching import read_messages
 from tests.mail import as_mbox
 from tests.site import Site, mail
 
@@ -43,6 +44,12 @@ def test_after_any_steps_a_rebuild_equals_learning_the_final_set(location, tmp_p
         site.learn(label, [raw]) if label else site.run("forget", "-", raws=[raw])
         labels[raw] = label
         assert site.counts() == tuple(list(labels.values()).count(each) for each in ("spam", "ham"))
+    # A wrong label counts for more alone than in bulk, so those that are left are put right.
+    for label in ("spam", "ham"):
+        for raw in mail(label, 3, 58):
+            if labels.get(raw) not in (label, None):
+                site.learn(label, [raw])
+                labels[raw] = label
     site.run("rebuild")
     fresh = Site(tmp_path / "fresh.db")
     for label in ("spam", "ham"):
@@ -77,12 +84,13 @@ def test_a_reader_follows_changes_and_snapshots(location, database, monkeypatch)
 def test_a_trainer_that_is_overtaken_starts_again_from_the_winner(location, database, monkeypatch):
     site, publish = Site(location).train(60), StoredModel.publish
 
-    def overtaken(*args):
+    def overtaken(*args, **options):
         monkeypatch.undo()
         site.learn("ham", mail("ham", 1, 500))
-        return publish(*args)
+        return publish(*args, **options)
 
-    tell(ledger.Run(database, "test"), [("", mail("spam", 1, 500)[0])], "spam", "", "", pytest.fail)
+    [(message, _)] = read_messages([("", mail("spam", 1, 500)[0])], Settings())
+    ledger.Run(database, "test").record([(Label(message.identity, ADMIN, True, Strength.ACT), message)])
     monkeypatch.setattr(StoredModel, "publish", overtaken)
     trainer.Trainer(database, Settings()).update()
     assert site.counts() == (61, 61)
@@ -92,7 +100,7 @@ def test_a_trainer_whose_stored_model_has_gone_builds_another(location, database
     site, watching = Site(location).train(60), trainer.Trainer(database, Settings())
     watching.update(rebuild=True)
     with database.writing() as connection:  # as a restore does, if the backup's settings were others
-        connection.execute(model_parts.delete())
+        connection.execute(models.delete())
     fetch, tries = StoredModel.fetch, iter(range(10))  # so that a loop fails, and does not hang
     monkeypatch.setattr(StoredModel, "fetch", lambda stored: (next(tries), fetch(stored))[1])
     watching.update()
@@ -106,7 +114,7 @@ def test_only_a_label_that_contradicts_a_verdict_is_a_correction(tmp_path):
     site.learn("spam", raws)
     site.run("forget", "-", raws=raws)
     with Database(site.location).reading() as connection:
-        corrections = connection.scalars(sa.select(events.c.correction).order_by(events.c.id)).all()
+        corrections = [Label._make(row).is_correction for row in connection.execute(ledger.LABELS)]
     assert corrections == [True] * 2 + [False] * 8
 
 
@@ -127,7 +135,7 @@ from milter.cli import nbmilter
 writes, fatal = itertools.count(), int(sys.argv.pop(1))
 @sqlalchemy.event.listens_for(sqlalchemy.Engine, "after_cursor_execute")
 def die(connection, cursor, statement, *_):
-    if statement.startswith(("INSERT", "DELETE", "UPDATE events")) and next(writes) == fatal:
+    if statement.startswith(("INSERT", "DELETE", "UPDATE labels")) and next(writes) == fatal:
         os.kill(os.getpid(), 9)
 nbmilter()
 """
@@ -168,15 +176,13 @@ def test_other_settings_get_a_model_of_their_own(trained_db, tmp_path):
 def test_a_damaged_model_is_named_and_rebuilt(nbmilter, trained_db):
     before = Site(trained_db).scores()
     with Database(str(trained_db)).writing() as connection:
-        connection.execute(model_parts.update().values(counts=b"rubbish"))
+        connection.execute(models.update().values(counts=b"rubbish"))
     assert "nbmilter rebuild" in nbmilter("status").stderr
     nbmilter("rebuild")
     assert Site(trained_db).scores() == before
 
 
-@pytest.mark.parametrize(
-    ("table", "column", "status"), [(model_parts, "lessons", 0), (messages, "extract", 1)]
-)
+@pytest.mark.parametrize(("table", "column", "status"), [(models, "lessons", 0), (messages, "extract", 1)])
 def test_damaged_rows_are_rebuilt_or_named(nbmilter, trained_db, table, column, status):
     with Database(str(trained_db)).writing() as connection:
         connection.execute(table.update().values({column: b"rubbish"}))

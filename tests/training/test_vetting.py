@@ -1,10 +1,5 @@
 import pytest
 
-from milter.config import Settings
-from milter.message.extract import read
-from milter.store.database import Database
-from milter.store.ledger import Act, Run
-from milter.training.trainer import Trainer
 from tests.site import Site, mail
 
 ANN, BOB = ("--user", "ann@example.org"), ("--user", "bob@example.org")
@@ -13,21 +8,6 @@ ANN, BOB = ("--user", "ann@example.org"), ("--user", "bob@example.org")
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path / "site.db")
-
-
-def retrain(site, **accounts):
-    """One run over accounts, each given as the mail in its spam and ham folders. Returns who was held."""
-    database = Database(site.location)
-    run = Run(database, "retrain")
-    for user, folders in accounts.items():
-        for label, raws in zip(("spam", "ham"), folders, strict=True):
-            run.record(
-                [
-                    Act(r.identity, r.extract.pack(), label, user, "found", "", 0, False)
-                    for r in map(read, raws)
-                ]
-            )
-    return [held.user for held in Trainer(database, Settings()).update()]
 
 
 def newsletter(count, start=0):
@@ -41,24 +21,24 @@ def folders(start):
 @pytest.mark.parametrize("swapped", range(3))
 def test_swapped_folders_are_kept_out_of_a_first_run_and_other_accounts_go_on(site, swapped):
     accounts = {f"user{n}": folders(100 * n)[:: -1 if n == swapped else 1] for n in range(3)}
-    assert retrain(site, **accounts) == [f"user{swapped}"]
+    assert site.retrain(**accounts) == [f"user{swapped}"]
     assert site.counts() == (120, 120)
     assert "spam" not in site.check(mail("ham", 10, 900), "--user", f"user{swapped}")
 
 
 def test_swapping_the_only_accounts_folders_changes_nothing_until_they_are_mended(site):
-    retrain(site, ann=folders(0))
+    site.retrain(ann=folders(0))
     before = site.scores()
-    assert retrain(site, ann=folders(0)[::-1]) == ["ann"]
+    assert site.retrain(ann=folders(0)[::-1]) == ["ann"]
     assert site.scores() == before
     assert "held back" in site.status()["problems"][0]
-    assert retrain(site, ann=folders(0)) == []
+    assert site.retrain(ann=folders(0)) == []
     assert (site.scores(), site.status()["problems"]) == (before, [])
 
 
 def test_an_account_with_quite_different_mail_is_let_in(site):
-    retrain(site, ann=folders(0))
-    assert retrain(site, bob=(mail("lottery", 60), mail("physics", 60))) == []
+    site.retrain(ann=folders(0))
+    assert site.retrain(bob=(mail("lottery", 60), mail("physics", 60))) == []
 
 
 def test_a_flood_of_wrong_labels_is_kept_out_with_evidence_unless_forced(site):
@@ -93,7 +73,8 @@ def test_two_people_who_disagree_about_a_newsletter_each_get_their_way(site):
 
 def test_a_user_can_change_their_mind(site):
     site.train(100, *ANN).learn("ham", newsletter(10), *ANN)
-    site.learn("spam", newsletter(5, 10), *BOB)
+    for issue in newsletter(3, 10):
+        site.learn("spam", [issue], *BOB)
     assert set(site.check(newsletter(5, 100), *BOB)) == {"spam"}
     site.learn("ham", newsletter(5, 20), *BOB)
     for _ in ("as learnt", "rebuilt"):
@@ -123,10 +104,10 @@ def test_held_labels_that_were_forgotten_do_not_hold_back_later_ones(site):
 
 
 def test_undoing_the_run_that_mended_swapped_folders_does_not_let_the_swap_in(site):
-    retrain(site, ann=folders(0))
+    site.retrain(ann=folders(0))
     before = site.scores()
-    assert retrain(site, ann=folders(0)[::-1]) == ["ann"]
-    assert retrain(site, ann=folders(0)) == []
+    assert site.retrain(ann=folders(0)[::-1]) == ["ann"]
+    assert site.retrain(ann=folders(0)) == []
     site.run("undo", "last")
     assert site.scores() == before
     assert "held back" in site.status()["problems"][0]
