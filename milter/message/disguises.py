@@ -14,7 +14,7 @@ _UNSEEN = (
     "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
     "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef"
 )
-_INVISIBLE = re.compile(f"[{_UNSEEN}][{_UNSEEN}]*")  # searched for twice as fast as with `+`
+_INVISIBLE = re.compile(f"[{_UNSEEN}]+")
 _BLANKS = bytes(range(33))
 # What normalising leaves: small capitals, and combining marks that it found no letter for.
 _SMALL_CAPITALS, _COMBINING = "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘꞯʀꜱᴛᴜᴠᴡʏᴢ", "".join(map(chr, range(0x300, 0x370)))
@@ -61,7 +61,7 @@ def _plain_letters(text: str, limit: int) -> tuple[str, bool]:
         chunk = text[at : at + _CHUNK]
         if not chunk.isascii():
             chunk = normalize("NFKC", chunk)
-            if _SUSPECT.search(chunk):
+            if _SUSPECT.search(chunk):  # once the invisible marks are gone, their neighbours may combine
                 chunk, suspect = normalize("NFKC", _INVISIBLE.sub("", chunk)), True
         plain += chunk
         if len(plain) >= limit:

@@ -18,7 +18,7 @@ _SHEETS = XPath("/descendant::style/text()")
 _STYLES, _BACKGROUNDS = XPath("/descendant::*/@style"), XPath("/descendant::*/@bgcolor")
 _COLOURS = {"color": XPath("/descendant::*/@color"), "text": XPath("/html/body/@text")}
 # A lone space may be hidden in the middle of a word. Other white space is only the source's layout.
-_WITH_TEXT = XPath("descendant-or-self::*[text()[normalize-space()] or (not(*) and text())]")
+_WITH_TEXT = XPath("descendant-or-self::*[text()][not(*) or text()[normalize-space()]]")
 _STYLED_BY_ATTRIBUTES = "[color],[text],[bgcolor],[background],[size],[href],[hidden]"
 _CANVAS = Style(background=WHITE)
 
@@ -55,16 +55,23 @@ def _suspects(document: Document, matches: Matches, pages: int) -> list[Element]
     def may_hide(style: Style) -> bool:
         return style.gone or style.invisible or style.tiny or style.colour in backgrounds
 
-    suspects = set(document.select("[hidden]"))
+    found = [document.select("[hidden]")]
     if styles := {written for written, style in inline.items() if may_hide(style)}:
-        suspects.update(_having(document, "style", styles))
+        found.append(_having(document, "style", styles))
     for attribute, values in _COLOURS.items():
         if colours := {
             each for each in _distinct(document, values, pages) if shade(each[:MAX_COLOUR]) in backgrounds
         }:
-            suspects.update(_having(document, attribute, colours))
-    suspects.update(*[elements for rule, elements in matches if may_hide(rule.style)])
-    return list(filter(suspects.__contains__, document.select("*"))) if suspects else []
+            found.append(_having(document, attribute, colours))
+    found += [elements for rule, elements in matches if may_hide(rule.style)]
+    return _merged(document, [elements for elements in found if elements])
+
+
+def _merged(document: Document, lists: list[list[Element]]) -> list[Element]:
+    """In the document's order, as each of the lists is."""
+    if len(lists) < 2:  # the usual case, which needs no pass over the whole document
+        return lists[0] if lists else []
+    return list(filter(set().union(*lists).__contains__, document.select("*")))
 
 
 def _distinct(document: Document, attribute: XPath, pages: int) -> list[str]:

@@ -1,7 +1,6 @@
 """Who wrote a message, how it came, and what it answers. Headers of any shape or size are accepted."""
 
 import re
-from itertools import product
 from typing import AnyStr
 
 import msgspec
@@ -28,7 +27,6 @@ MAX_RECIPIENTS = 50
 MAX_PARSED = 4096  # bytes of one header
 _MAX_DECODED = 600
 
-_FROM = frozenset(map(bytes, product(b"Ff", b"Rr", b"Oo", b"Mm")))  # saves lowering every name
 _BRACKETED_ID = re.compile(rb"<([!-;=?-~]{1,250}+)>")
 _BARE_ID = re.compile(rb"\s*+([!-;=?-~]{1,250}+)\s*+")
 
@@ -100,7 +98,7 @@ def message_id(header: bytes) -> str:
 
 
 def _from_headers(structure: Structure) -> list[bytes]:
-    return [value for name, value in structure.fields if name in _FROM]
+    return [value for name, value in structure.fields if name.lower() == b"from"]
 
 
 def _author(headers: list[bytes]) -> tuple[str, tuple[str, ...]]:

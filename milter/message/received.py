@@ -6,7 +6,6 @@ network differ by the mail's route, and are left out.
 """
 
 import re
-from functools import lru_cache
 from ipaddress import ip_network
 
 from milter.message.addresses import canonical_domain
@@ -54,7 +53,6 @@ def route(fields: Fields) -> str:
     return ""
 
 
-@lru_cache(maxsize=1024)
 def _route(host: bytes, address: bytes) -> str:
     *labels, top_level = canonical_domain(host.decode("ascii", "replace")).split(".")
     if labels and not top_level.isdigit():

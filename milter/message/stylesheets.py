@@ -103,11 +103,6 @@ def _rule(selector: str, declarations: str) -> Rule | None:
     """None if a mail client would not apply it."""
     if len(selector) > MAX_SELECTOR or len(declarations) > MAX_DECLARATIONS:
         return _UNFOLLOWED
-    return _short_rule(selector, declarations)
-
-
-@lru_cache(maxsize=1024)  # many senders start their sheets with the same rules
-def _short_rule(selector: str, declarations: str) -> Rule | None:
     if _NOT_AT_REST.search(selector):
         return None
     simple = _SIMPLE_SELECTOR.findall(selector)

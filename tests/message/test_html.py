@@ -96,6 +96,11 @@ def test_ordinary_styling_hides_nothing(html):
     assert extract(page(html)).text == b"shown"
 
 
+def test_text_hidden_in_several_ways_is_kept_in_the_documents_order():
+    html = "<style>u {opacity:0}</style><u>one</u><p style='display:none'>two</p><p hidden>three</p><u>four"
+    assert extract(page(html)).hidden == b"one two three four"
+
+
 def test_link_targets_and_markup_are_kept():
     html = '<a href="http://a.example/?x=1&amp;y">go</a><img src=cid:1><img src=cid:1><form action=/post>'
     kept = extract(page(html))
