@@ -1,5 +1,6 @@
 """`demo`."""
 
+import signal
 import smtplib
 import socket
 import subprocess
@@ -13,20 +14,51 @@ from typing import Any
 import click
 
 from milter.cli.output import styled_verdict
+from milter.config import Address, ConsoleSettings, HistorySettings, Settings
 from milter.errors import NbmilterError
 
-MAIL = Path(__file__).parent.parent / "demo_mail"
 LOOPBACK = "127.0.0.1"
 
 
-@click.command(epilog="Example: nbmilter demo")
-def demo() -> None:
+@click.command(epilog="\b\nExamples:\n  nbmilter demo\n  nbmilter demo --console")
+@click.option("--console", is_flag=True, help="Show the web console on a month of mail, until interrupted.")
+def demo(console: bool) -> None:
     """Train on bundled mail, and send more through the real proxy.
 
     All of it happens on loopback and in a temporary folder. The mail is model-written.
     """
+    if console:
+        _show_console()
+    else:
+        _show_proxy()
+
+
+def _show_console() -> None:
+    from milter.console.address import sign_in_link
+    from milter.console.server import serve
+    from milter.training.demo_site import fill
+
+    # SIGTERM is then as Ctrl-C, and the folder is removed either way.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="nbmilter-demo") as folder:
+        console = ConsoleSettings(listen=Address(f"{LOOPBACK}:{_free_port()}"))
+        settings = Settings(database=f"{folder}/demo.db", history=HistorySettings(), console=console)
+        click.echo("Filtering a month of bundled mail...", err=True)
+        fill(settings)
+
+        def on_ready() -> None:
+            click.echo(
+                "Open this link, which works once. Ctrl-C ends the demo and deletes its mail.", err=True
+            )
+            click.echo(sign_in_link(settings))
+
+        serve(settings, on_ready)
+
+
+def _show_proxy() -> None:
     from email import message_from_bytes, policy
 
+    from milter.training.demo_site import MAIL
     from milter.training.files import messages
 
     with tempfile.TemporaryDirectory(prefix="nbmilter-demo") as folder, _mailbox() as (relay, arrived):

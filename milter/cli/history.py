@@ -18,6 +18,17 @@ if TYPE_CHECKING:
 
 TABLE_ROWS = 50
 
+# For the commands that take either files or messages of the history
+optional_paths = click.argument("paths", nargs=-1, type=click.Path(readable=False), metavar="[PATH]...")
+ids_option = click.option(
+    "--id", "ids", type=int, multiple=True, metavar="ID", help="A message of the history. It may be repeated."
+)
+
+
+def require_one_source(paths: Sequence[str], ids: Sequence[int]) -> None:
+    if bool(paths) == bool(ids):
+        raise click.UsageError("Give either a PATH, or --id and a number from `nbmilter history`.")
+
 
 @click.command(epilog="Example: nbmilter history --from supplier.example --since 7d")
 @click.option("--from", "sender", default="", metavar="TEXT", help="In the sender's name or address.")

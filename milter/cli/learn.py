@@ -3,12 +3,13 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, get_args
 
 import click
 
 from milter.cli import options
+from milter.cli.history import ids_option, optional_paths, require_one_source
 from milter.cli.output import Complaints, warn
 from milter.config import Settings, Sources
 from milter.labels.label import ClassName
@@ -18,9 +19,10 @@ if TYPE_CHECKING:
     from milter.training.teaching import Erased, Message, Taught
 
 
-@click.command(epilog="Example: nbmilter learn spam ~/Maildir/.Junk")
+@click.command(epilog="\b\nExamples:\n  nbmilter learn spam ~/Maildir/.Junk\n  nbmilter learn ham --id 1042")
 @click.argument("label", type=click.Choice(get_args(ClassName), case_sensitive=False))
-@options.paths
+@optional_paths
+@ids_option
 @click.option(
     "--user", default="", metavar="ADDRESS", help="Whose label this is. Default: the admin's, for everyone."
 )
@@ -34,6 +36,7 @@ def learn(
     sources: Sources,
     label: ClassName,
     paths: Sequence[str],
+    ids: Sequence[int],
     user: str,
     attached: bool,
     force: bool,
@@ -44,13 +47,22 @@ def learn(
     A PATH is a message file, an mbox, a Maildir, a folder of such files, or - for standard input.
     """
     from milter.store.database import Database
+    from milter.training.corrections import as_messages
+    from milter.training.history import History
     from milter.training.teaching import teach
 
+    require_one_source(paths, ids)
+    if ids and attached:
+        raise click.UsageError("--attached needs files: the history keeps no attachments.")
     settings, complain = sources.load(), Complaints()
+    if ids:
+        found: Iterable[Message] = as_messages(History(settings).entries(ids))
+    else:
+        found = _read(settings, paths, complain, label=label, attached=attached)
     taught = teach(
         Database(settings.database),
         settings,
-        _read(settings, paths, complain, label=label, attached=attached),
+        found,
         spam=label == "spam",
         user=user,
         force=force,
@@ -63,7 +75,7 @@ def learn(
 @click.command(
     epilog="\b\nExamples:\n  nbmilter forget message.eml\n  nbmilter forget --user alice@example.org"
 )
-@click.argument("paths", nargs=-1, type=click.Path(readable=False), metavar="[PATH]...")
+@optional_paths
 @click.option(
     "--user",
     default="",
@@ -160,5 +172,7 @@ def _report(what: str, taught: "Taught", as_json: bool) -> None:
 def _report_erased(erased: "Erased", as_json: bool) -> None:
     count = erased.messages
     click.echo(json.dumps({"erased": count}) if as_json else f"Erased {count:,} messages.", err=not as_json)
+    if erased.from_history:
+        click.echo(f"Erased {erased.from_history:,} from the history.", err=True)
     for copy in erased.copies_left:
         warn(f"{copy} may still hold them, as may backups: delete it")

@@ -7,7 +7,7 @@ users share the machine, and any web page can make a browser send requests there
 import hmac
 from urllib.parse import urlsplit
 
-from flask import Blueprint, Response, abort, redirect, request, url_for
+from flask import Blueprint, Response, abort, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from milter.console.site import current_site
@@ -42,6 +42,7 @@ def guard() -> None:
         ours = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
         if not (ours and hmac.compare_digest(request.form.get("csrf", "").encode(), csrf_token().encode())):
             abort(403, "This form is out of date, so nothing was changed. Reload its page and try again.")
+    g.signed_in = True
 
 
 @blueprint.after_app_request

@@ -2,14 +2,16 @@
 
 import secrets
 
-from flask import Flask, render_template
+from flask import Flask, current_app, g, render_template
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
 from milter.config import Settings
-from milter.console import access
-from milter.console.pages import overview
+from milter.console import access, forms, wording
+from milter.console.pages import history, overview, review, rules, users
 from milter.console.site import Site
+from milter.errors import NbmilterError, describe
+from milter.training.history import NotInHistory
 
 MAX_REQUEST = 64 * 1024  # bytes; the largest form lists a page of ids
 
@@ -25,11 +27,23 @@ def create_app(settings: Settings) -> Flask:
         SESSION_COOKIE_SAMESITE="Strict",
         SESSION_COOKIE_SECURE=site.tls,
     )
-    for module in (access, overview):
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
+    app.jinja_env.filters.update(wording.FILTERS)
+    app.add_template_global(forms.this_page)
+    for module in (access, overview, history, review, rules, users):
         app.register_blueprint(module.blueprint)
-    app.register_error_handler(HTTPException, _refusal)
+    app.register_error_handler(Exception, _failure)
     return app
 
 
-def _refusal(error: HTTPException) -> ResponseReturnValue:
-    return render_template("error.html", status=error.code, problem=error.description), error.code or 500
+def _failure(error: Exception) -> ResponseReturnValue:
+    if isinstance(error, HTTPException):
+        status, problem = error.code or 500, error.description
+    elif isinstance(error, NbmilterError) and g.get("signed_in"):
+        status = 404 if isinstance(error, NotInHistory) else 400
+        problem = f"{describe(error)[:1].upper()}{describe(error)[1:]}."
+    else:
+        current_app.logger.error("%s", describe(error))
+        status, problem = 500, "Something failed. The console's log says what."
+    back = forms.back() if g.get("signed_in") else ""
+    return render_template("error.html", status=status, problem=problem, back=back), status

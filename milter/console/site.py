@@ -1,12 +1,27 @@
 """What the pages work on: one site's settings and stores, shared by the server's threads."""
 
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Lock
+from typing import Any, TypeVar, cast
+
 from flask import current_app
 
 from milter.config import Settings
 from milter.console.address import base_url, host_names
+from milter.scoring.model import Model
+from milter.store import ledger
 from milter.store.database import Database
+from milter.store.models import StoredModel
 from milter.store.sign_ins import SignIns
 from milter.training.history import History
+from milter.training.report import Judged, judged_by_people
+from milter.training.status import Status, read_status
+
+REMEMBER_SECONDS = 30
+
+T = TypeVar("T")
 
 
 class Site:
@@ -17,6 +32,45 @@ class Site:
         self.database = Database(settings.database)
         self.sign_ins = SignIns(settings.database)
         self.history = History(settings) if settings.history else None
+        self._stored = StoredModel(self.database, settings.model)
+        self._model_lock, self._change_lock = Lock(), Lock()
+        self._remembered: dict[str, tuple[object, Any]] = {}
+
+    @contextmanager
+    def model(self) -> Iterator[Model | None]:
+        """The present model, which no other thread changes meanwhile."""
+        with self._model_lock:
+            yield self._stored.refresh()
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """One change at a time, as training takes much memory."""
+        with self._change_lock:
+            try:
+                yield
+            finally:
+                self._remembered.clear()
+
+    def status(self) -> Status:
+        return self.remember("status", lambda: read_status(self.database, self.settings))
+
+    def judged(self) -> list[Judged]:
+        if not (history := self.history):
+            return []
+        return self.remember("judged", lambda: judged_by_people(self.database, history))
+
+    def mistakes(self) -> dict[int, str]:
+        """Whether each was "rescued" or "missed", by id, from the oldest."""
+        return {each.scoring.id: kind for each in self.judged() if (kind := each.mistake)}
+
+    def remember(self, name: str, read: Callable[[], T]) -> T:
+        """For what takes a pass over the ledger: read again when that changes, and after a while anyway."""
+        with self.database.reading() as connection:
+            version = ledger.revision(connection), time.monotonic() // REMEMBER_SECONDS
+        known, value = self._remembered.get(name, (None, None))
+        if known != version:
+            self._remembered[name] = (version, value := read())
+        return cast(T, value)
 
 
 def current_site() -> Site:

@@ -2,12 +2,16 @@
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from milter.config import Settings
 from milter.errors import NbmilterError
+from milter.message.features import FIELDS
+from milter.scoring.explain import PARTS
+from milter.scoring.verdict import Verdict
 from milter.store.history import search
 from milter.store.history.changes import DAY, oldest_kept
 from milter.store.history.entry import Entry
@@ -59,6 +63,14 @@ class History:
 
 class NotInHistory(NbmilterError):
     """The id is unknown, or its message has expired."""
+
+
+def points_by_part(verdict: Verdict) -> dict[str, float]:
+    """What the sender, the headers and the text gave at the time. Empty if the model had no say."""
+    parts: dict[str, float] = defaultdict(float)
+    for field, points in zip(FIELDS, verdict.field_points, strict=False):
+        parts[PARTS[field]] += points
+    return dict(parts)
 
 
 def parse_time(text: str) -> float:

@@ -31,7 +31,7 @@ log = logging.getLogger("nbmilter")
 
 def record_now(decisions: Sequence[Decision], interface: str) -> None:
     """Each decision is on a different message, under the same settings. With the history off, do nothing."""
-    new = [entry for decision in decisions for entry in _entries([decision], interface, queue_id="")]
+    new = [entry for decision in decisions for entry in as_entries([decision], interface, queue_id="")]
     if new and (settings := decisions[0].settings).history:
         with closing(HistoryDatabase(settings.database, BRIEF_LOCK_SECONDS)) as database:
             changes.add(database, new)
@@ -54,7 +54,7 @@ class Recorder:
 
     def record(self, decisions: Sequence[Decision], interface: str, queue_id: str) -> None:
         """The decisions on one message."""
-        for entry in _entries(decisions, interface, queue_id):
+        for entry in as_entries(decisions, interface, queue_id):
             if len(self._waiting) < MAX_WAITING:
                 self._waiting.append(entry)
             else:
@@ -111,7 +111,7 @@ class Recorder:
             self._on_dropped(count)
 
 
-def _entries(decisions: Sequence[Decision], interface: str, queue_id: str) -> list[Entry]:
+def as_entries(decisions: Sequence[Decision], interface: str, queue_id: str) -> list[Entry]:
     """For one message: an entry for each distinct verdict, with the users who got it."""
     found: list[Entry] = []
     for decision in decisions:

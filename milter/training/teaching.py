@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from milter.message.extract import Extract, read
 from milter.progress import progress
 from milter.store import removal
 from milter.store.database import Database
+from milter.store.history import changes
+from milter.store.history.schema import HistoryDatabase
 from milter.store.ledger import Offer, Run
 from milter.store.message import StoredMessage
 from milter.training import files
@@ -47,6 +50,7 @@ class Taught(NamedTuple):
 
 class Erased(NamedTuple):
     messages: int
+    from_history: int
     copies_left: list[Path]  # of damaged databases, which may still hold them
 
 
@@ -95,14 +99,18 @@ def teach(
 def erase_user(database: Database, settings: Settings, address: str) -> Erased:
     user = settings.user(address)
     count = removal.erase_user(database, user)
-    erased = _finish_erasing(database, settings, count or 0)  # also of an erasure that was cut short
-    if count is None:
+    with closing(HistoryDatabase(settings.database)) as history:  # even if it has since been turned off
+        from_history = changes.erase_user(history, user)
+    erased = _finish_erasing(database, settings, count or 0, from_history)  # also if one was cut short
+    if count is None and not from_history:
         raise NbmilterError(f"nothing is stored for {user}; `nbmilter status` lists the users")
     return erased
 
 
 def erase_messages(database: Database, settings: Settings, identities: Collection[bytes]) -> Erased:
-    return _finish_erasing(database, settings, removal.erase_messages(database, identities))
+    with closing(HistoryDatabase(settings.database)) as history:
+        from_history = changes.erase_messages(history, identities)
+    return _finish_erasing(database, settings, removal.erase_messages(database, identities), from_history)
 
 
 def erase_run(database: Database, settings: Settings, run: int) -> Erased:
@@ -111,10 +119,11 @@ def erase_run(database: Database, settings: Settings, run: int) -> Erased:
     return erase_messages(database, settings, identities)
 
 
-def _finish_erasing(database: Database, settings: Settings, count: int) -> Erased:
+def _finish_erasing(database: Database, settings: Settings, count: int, from_history: int) -> Erased:
     Trainer(database, settings).update()
     removal.erase_traces(database)
-    return Erased(count, [copy for file in database.files() if (copy := Path(f"{file}.damaged")).exists()])
+    copies = [copy for file in database.files() if (copy := Path(f"{file}.damaged")).exists()]
+    return Erased(count, from_history, copies)
 
 
 def _relabelling(database: Database, offers: list[Offer], spam: bool) -> str:

@@ -120,7 +120,8 @@ def is_running(pid):
     return False
 
 
-def test_metrics_add_up_over_the_workers(scratch, config, port, trained_db):
+def test_metrics_add_up_over_the_workers(scratch, config, port, trained_db, nbmilter):
+    nbmilter("learn", "ham", "-", input=b"X-Spam-Verdict: spam\r\n" + HAM)
     url = f"http://127.0.0.1:{(metrics_port := free_port())}"
     get = build_opener(ProxyHandler({})).open
     config += f'[metrics]\nlisten = "127.0.0.1:{metrics_port}"'
@@ -139,6 +140,8 @@ def test_metrics_add_up_over_the_workers(scratch, config, port, trained_db):
     assert values["nbmilter_verdicts_total", "milter", "ham"] == 0
     assert values["nbmilter_scoring_seconds_count",] == values["nbmilter_scoring_seconds_bucket", "+Inf"] == 2
     assert values["nbmilter_model_messages", "spam"] >= 10
+    assert values["nbmilter_corrections", "rescued"] == 1
+    assert values["nbmilter_corrections", "missed"] == values["nbmilter_history_dropped_total",] == 0
     assert values["nbmilter_model_age_seconds",] > 0
     assert values["nbmilter_database_bytes",] >= trained_db.stat().st_size
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from milter.config import MEGABYTE, HistorySettings, Settings
 from milter.errors import NbmilterError
-from milter.store.history import changes, schema
+from milter.store.history import changes, counts, schema
 from milter.store.history.schema import HistoryDatabase
 from milter.store.history.search import Query
 from milter.training import history as use_case
@@ -134,3 +134,16 @@ def test_a_damaged_file_is_named(tmp_path):
     (tmp_path / "site.db-history").write_bytes(b"not a database" * 100)
     with pytest.raises(NbmilterError, match=r"site\.db-history is damaged; delete it"):
         changes.add(HistoryDatabase(str(tmp_path / "site.db")), [entry()])
+
+
+def test_counts_by_period_and_by_user(history):
+    old, new = entry(verdict="spam", days_ago=2), entry(users=(ANN, BOB), other_flag=True)
+    changes.add(history.database, [old, new])
+    bounds = [0, new.time, float("inf")]
+    assert counts.by_period(history.database, bounds) == [{("spam", ""): 1}, {("ham", "spam"): 1}]
+    assert counts.by_period(history.database, bounds, BOB) == [{}, {("ham", "spam"): 1}]
+    assert counts.by_user(history.database, since=0) == {ANN: (2, 1), BOB: (1, 0)}
+    assert [each.id for each in counts.scorings(history.database, [new.identity], since=new.time)] == [2]
+    assert subjects(history, among=[1]) == ["Lunch"]
+    assert changes.erase_messages(history.database, [new.identity]) == 2
+    assert rows(history) == [0, 0, 0]

@@ -58,6 +58,10 @@ class Metrics(Collector):
             for label, count in zip(("spam", "ham"), model.counts, strict=True):
                 messages.add_metric([label], count)
             yield messages
+        corrections = GaugeMetricFamily("nbmilter_corrections", "Corrections in the ledger", labels=["kind"])
+        for kind in ("rescued", "missed"):
+            corrections.add_metric([kind], reloader.corrections[kind])
+        yield corrections
         if reloader.trained_at:
             age = time.time() - reloader.trained_at
             yield GaugeMetricFamily("nbmilter_model_age_seconds", "Time since the last training", age)

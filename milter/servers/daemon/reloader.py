@@ -6,6 +6,7 @@ or away, the model in memory stays in use; the trouble is logged once, and so is
 
 import asyncio
 import threading
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
@@ -14,6 +15,7 @@ from milter.config import ModelSettings
 from milter.errors import NbmilterError, describe
 from milter.servers.commands import run_command
 from milter.servers.service import Service, log
+from milter.store.corrections import count_corrections
 from milter.store.database import Database
 from milter.store.models import StoredModel
 
@@ -31,6 +33,7 @@ class ModelReloader:
         self.trouble = ""
         self.trained_at: float | None = None
         self.database_bytes = 0
+        self.corrections: Counter[str] = Counter()
         self._service = service
         self._rebuilds = rebuilds
         self._rebuild: asyncio.Task[None] | None = None
@@ -59,6 +62,8 @@ class ModelReloader:
             stored.head = None  # if these changes turn out damaged, the next fetch takes the whole model
             stored.apply(update)
             self._service.model, self.trained_at = stored.model, stored.trained_at
+            if self._service.settings.metrics:
+                self.corrections = await _in_thread(lambda: count_corrections(self._database))
         if stored.missing and self._rebuilds and (not self._rebuild or self._rebuild.done()):
             self._rebuild = asyncio.create_task(self._run_rebuild())
         if self._service.settings.metrics:

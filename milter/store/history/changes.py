@@ -1,7 +1,7 @@
-"""Adding to the history, and deleting from it: by age, by size and by user."""
+"""Adding to the history, and deleting from it: by age, by size, by user and by message."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from zstandard import ZstdCompressor
 from milter.config import MEGABYTE, HistorySettings
 from milter.store.history.entry import Entry, Record, searchable_text
 from milter.store.history.schema import HistoryDatabase, details, entries, recipients, state
+from milter.store.rows import chunks, rows_where
 
 DAY = 86400
 ROWS_A_STATEMENT = 500
@@ -74,7 +75,7 @@ def expire(database: HistoryDatabase, limits: HistorySettings) -> bool:
 
 
 def oldest_kept(limits: HistorySettings) -> float:
-    return time.time() - limits.days * DAY
+    return max(time.time() - limits.days * DAY, 0.0)
 
 
 def erase_user(database: HistoryDatabase, user: str) -> int:
@@ -86,11 +87,25 @@ def erase_user(database: HistoryDatabase, user: str) -> int:
         return 0
     with database.writing() as connection:
         ids = list(connection.scalars(sa.select(recipients.c.id).where(recipients.c.user == user)))
-        for start in range(0, len(ids), ROWS_A_STATEMENT):
-            rows = _stored(connection, ids[start : start + ROWS_A_STATEMENT])
+        for some in chunks(ids):
+            rows = _stored(connection, some)
             _delete(connection, [row for row in rows if not _strike_recipient(connection, row, user)])
         connection.execute(recipients.delete().where(recipients.c.user == user))
     database.scrub()  # even if none was left: an earlier try may have stopped here
+    return len(ids)
+
+
+def erase_messages(database: HistoryDatabase, identities: Collection[bytes]) -> int:
+    """Delete every copy of these, and rewrite the files. Returns how many there were."""
+    if not database.exists():
+        return 0
+    with database.writing() as connection:
+        ids = [
+            row.id for row in rows_where(connection, sa.select(details.c.id), details.c.identity, identities)
+        ]
+        for some in chunks(ids):
+            _delete(connection, _stored(connection, some))
+    database.scrub()
     return len(ids)
 
 
@@ -122,8 +137,8 @@ def _delete(connection: sa.Connection, rows: Sequence[_Stored]) -> None:
     connection.execute(entries.delete().where(entries.c.time.between(*times), entries.c.id.in_(ids)))
     # Adding 0 makes the database look up each user's range of time, and not each pair of user and id.
     theirs = recipients.delete().where(recipients.c.time.between(*times), (recipients.c.id + 0).in_(ids))
-    for start in range(0, len(users), ROWS_A_STATEMENT):
-        connection.execute(theirs.where(recipients.c.user.in_(users[start : start + ROWS_A_STATEMENT])))
+    for some in chunks(users):
+        connection.execute(theirs.where(recipients.c.user.in_(some)))
     size = sum(_bytes_on_disk(row.size) for row in rows)
     connection.execute(state.update().values(bytes=state.c.bytes - size))
 

@@ -1,16 +1,28 @@
 """Counting the history's messages, from its indexes alone where that can be done."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple, get_args
 
+import msgspec
 import sqlalchemy as sa
 
 from milter.scoring.verdict import Kind
-from milter.store.history.schema import HistoryDatabase, entries, recipients, state
+from milter.store.history.entry import Record
+from milter.store.history.schema import HistoryDatabase, details, entries, recipients, state
+from milter.store.rows import rows_where
 
 Verdicts = Counter[tuple[str, str]]  # messages, by our verdict and the other filter's
+
+
+class Scoring(NamedTuple):
+    """One time that a message was scored."""
+
+    id: int
+    time: float
+    identity: bytes
+    record: Record
 
 
 class Health(NamedTuple):
@@ -43,6 +55,16 @@ def by_user(database: HistoryDatabase, since: float) -> dict[str, tuple[int, int
     with database.reading() as connection:
         rows = connection.execute(query.group_by(recipients.c.user))
         return {user: (scored, flagged) for user, scored, flagged in rows}
+
+
+def scorings(database: HistoryDatabase, identities: Iterable[bytes], since: float) -> list[Scoring]:
+    query = sa.select(*details.c[Scoring._fields]).where(details.c.time >= since)
+    with database.reading() as connection:
+        rows = rows_where(connection, query, details.c.identity, identities)
+        return [
+            Scoring(number, time, identity, msgspec.msgpack.decode(record, type=Record))
+            for number, time, identity, record in rows
+        ]
 
 
 def health(database: HistoryDatabase) -> Health:

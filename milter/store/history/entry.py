@@ -22,6 +22,11 @@ class Record(msgspec.Struct, frozen=True, array_like=True):
     other_flag: bool | None = None  # in a trial, whether the other filter called it spam
 
     @property
+    def sole_user(self) -> str:
+        """The recipient, if there is just one."""
+        return self.users[0] if len(self.users) == 1 else ""
+
+    @property
     def other_verdict(self) -> str:
         return {None: "", True: "spam", False: "ham"}[self.other_flag]
 

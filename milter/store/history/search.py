@@ -1,7 +1,7 @@
 """Finding messages in the history."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +27,9 @@ class Query:
     user: str = ""
     verdict: str = ""
     disagreements: bool = False  # with the other filter, in a trial
+    among: Collection[int] | None = None  # ids
     since: float = 0.0
-    before: tuple[float, int] | None = None  # the time and id at which the last page ended
+    before: tuple[float, int] | None = None  # a time and an id, such as those at which a page ended
 
 
 def search(database: HistoryDatabase, query: Query, limit: int) -> list[Entry]:
@@ -46,6 +47,8 @@ def search(database: HistoryDatabase, query: Query, limit: int) -> list[Entry]:
         conditions.append(verdict == query.verdict)
     if query.disagreements:
         conditions.append(entries.c.other_verdict == sa.case((verdict == "spam", "ham"), else_="spam"))
+    if query.among is not None:  # as an expression too, so that rows are read in order
+        conditions.append((number + 0).in_(query.among))
     if query.before:
         conditions.append(sa.tuple_(time, number) < query.before)
     newest = sa.select(number).select_from(source).where(time >= query.since, *conditions)
