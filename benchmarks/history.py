@@ -25,6 +25,7 @@ from milter.store.history import changes
 from milter.store.history.entry import Entry, Record
 from milter.store.history.schema import HistoryDatabase
 from milter.training.recording import WRITE_SECONDS
+from tests.console.client import signed_in
 from tests.integration.daemon import Daemon
 from tests.milter_client import MilterClient
 from tests.programs import free_port, wait_until
@@ -80,8 +81,6 @@ def fill(database, mail, rows):
 
 
 def page_times(work, options):
-    from tests.console.client import signed_in
-
     settings = Settings(
         database=options.database or str(work.folder / "site.db"), history=HistorySettings(max_mb=1e6)
     )
@@ -89,7 +88,7 @@ def page_times(work, options):
     if not database.exists():
         fill(database, work.halves()[1], options.rows)
     client = signed_in(settings)
-    searches = ("", "q=the", "q=nothing+has+this", "user=user7@example.org&q=nothing", "verdict=unscored")
+    searches = ("", "q=the", "q=nothing+has+this", "user=user7@example.org&q=nothing", "show=unscored")
     for page in ("/", "/users", "/history/1000", *(f"/history?{search}" for search in searches)):
         seconds = []
         for _ in range(work.rounds):

@@ -66,10 +66,13 @@ class NotInHistory(NbmilterError):
 
 
 def points_by_part(verdict: Verdict) -> dict[str, float]:
-    """What the sender, the headers and the text gave at the time. Empty if the model had no say."""
+    """What made up the score at the time. Empty if the model had no say."""
     parts: dict[str, float] = defaultdict(float)
     for field, points in zip(FIELDS, verdict.field_points, strict=False):
         parts[PARTS[field]] += points
+    if parts:
+        rest = verdict.score - sum(parts.values())
+        parts["baseline" if verdict.reason == "model" else "baseline and rule"] = rest
     return dict(parts)
 
 
