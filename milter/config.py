@@ -9,14 +9,15 @@ import os
 import re
 import tomllib
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from milter.errors import NbmilterError, printable
+from milter.aliases import Aliases, AliasFile
+from milter.errors import NbmilterError
 
 SYSTEM_CONFIG = Path("/etc/nbmilter/config.toml")
 SYSTEM_CREDENTIALS = Path("/etc/nbmilter/credentials")  # the units load NAME here as `imap_NAME`
@@ -168,12 +169,14 @@ class ImapAccount(Table, frozen=True):
         return bool(self.users or self.users_file or self.users_command)
 
 
-class Settings(Table, frozen=True):
+class Settings(Table, frozen=True, dict=True):
     database: str = ""  # a path or an SQLAlchemy URL; `Sources.load` fills in the default
     subject_tag: Annotated[str, Meta(pattern=r"\A[ -~]{0,40}\Z")] = ""
     authserv_id: tuple[Text, ...] = ()
     trial: bool = False
     aliases: dict[str, Text] = {}
+    alias_files: tuple[AliasFile, ...] = ()
+    local_domains: tuple[Text, ...] = ()
     model: ModelSettings = ModelSettings()
     ledger: LedgerSettings = LedgerSettings()
     limits: Limits = Limits()
@@ -199,13 +202,15 @@ class Settings(Table, frozen=True):
 
     def user(self, address: str) -> str:
         """The one name of whoever has this address: no letter case, no `+detail`, aliases followed."""
-        address = printable(address.strip().strip("<>").lower())  # a database can hold it
-        plain = _without_detail(address)
-        return _without_detail((self.aliases.get(address) or self.aliases.get(plain, plain)).lower())
+        return self._aliases.user(address)
 
+    def users(self, address: str) -> tuple[str, ...]:
+        """Those who get this address's mail. Only an alias file can name several."""
+        return self._aliases.users(address)
 
-def _without_detail(address: str) -> str:
-    return re.sub(r"(?<=.)\+[^@]*", "", address, count=1)
+    @cached_property
+    def _aliases(self) -> Aliases:
+        return Aliases(self.aliases, self.alias_files, self.local_domains)
 
 
 @dataclass(frozen=True)
@@ -280,7 +285,9 @@ def _fold_case(value: Any, key: str = "") -> Any:
     return value.lower() if isinstance(value, str) and key in ("variant", "tls", "auth") else value
 
 
-def _convert(folder: Path, kind: type, value: object) -> Address | Path:
+def _convert(folder: Path, kind: type, value: object) -> Address | AliasFile | Path:
     if not isinstance(value, str):
         raise TypeError(f"Expected `str`, got `{type(value).__name__}`")
+    if kind is AliasFile:
+        return AliasFile(_path(value, folder))
     return Address(value.strip(), folder) if kind is Address else _path(value, folder)
