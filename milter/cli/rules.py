@@ -59,6 +59,8 @@ def rules(sources: Sources, user: str | None, copies: bool, remove: int | None, 
     from milter.store.database import Database
     from milter.training.rules import list_rules, remove_rule
 
+    if remove and user is not None:
+        raise click.UsageError("--remove takes no --user: an ID names one rule.")
     settings = sources.load()
     database = Database(settings.database)
     if remove:
@@ -88,6 +90,12 @@ def rules(sources: Sources, user: str | None, copies: bool, remove: int | None, 
     print_table(("ID", "Action", "Sender", "For", "Origin", "Since"), rows)
 
 
+def _is_file(argument: str) -> bool:
+    """A mailbox in the working folder may well be named after its address."""
+    could_be_sender = "@" in argument and "/" not in argument
+    return not could_be_sender and os.path.exists(argument)  # noqa: PTH110 (this one never raises)
+
+
 def _add(sources: Sources, action: Literal["allow", "block"], arguments: Sequence[str], user: str) -> None:
     from milter.store.database import Database
     from milter.training.rules import add_rules, senders_in
@@ -96,7 +104,7 @@ def _add(sources: Sources, action: Literal["allow", "block"], arguments: Sequenc
         for argument in arguments:
             if argument == "-":
                 yield from senders_in(sys.stdin.buffer.read(), "standard input", action, warn)
-            elif os.path.isfile(argument):  # noqa: PTH113 (this one never raises)
+            elif _is_file(argument):
                 yield from senders_in(Path(argument).read_bytes(), argument, action, warn)
             else:
                 yield argument

@@ -1,7 +1,8 @@
 """Reading whom a user has written to. Only a few headers are downloaded, and only digests are kept."""
 
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from imapclient import IMAPClient
@@ -14,7 +15,8 @@ from milter.message.origin import recipients
 
 MAX_MESSAGES = 5000  # the newest, of a folder that is read for the first time
 BATCH = 500
-_HEADERS = "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID TO CC BCC AUTO-SUBMITTED)]"
+_HEADERS = "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID FROM TO CC BCC AUTO-SUBMITTED)]"
+_AUTOMATIC_REPLY = re.compile(rb"^auto-submitted:\s*auto-replied", re.IGNORECASE | re.MULTILINE)
 
 
 class SentNews(NamedTuple):
@@ -40,10 +42,15 @@ def read_sent(
         for items in client.fetch(uids[start : start + BATCH], ["INTERNALDATE", _HEADERS]).values():
             headers = b"".join(value or b"" for key, value in items.items() if key.startswith(b"BODY["))
             written = date.timestamp() if (date := items.get(b"INTERNALDATE")) else time.time()
-            # Spam is often sent in its recipient's name, and an automatic answer goes to spammers too.
-            others = [address for address in recipients(headers) if settings.user(address) != user]
-            if b"auto-replied" not in headers.lower():
-                digests |= dict.fromkeys(
-                    of_sent_mail(user, extract(headers).origin.message_id, others), written
-                )
+            digests |= dict.fromkeys(_digests(headers, settings, user), written)
     return SentNews(folder, uids[-1], digests) if uids else None
+
+
+def _digests(headers: bytes, settings: Settings, user: str) -> Iterable[int]:
+    if _AUTOMATIC_REPLY.search(headers):  # it goes to spammers too
+        return ()
+    origin = extract(headers).origin
+    # Spam is often sent in its recipient's name, so a note to oneself makes no correspondent.
+    oneself = {user, settings.user(origin.address)}
+    others = [address for address in recipients(headers) if settings.user(address) not in oneself]
+    return of_sent_mail(user, origin.message_id, others)

@@ -1,5 +1,6 @@
 """Rules: exact rows that decide a message's verdict in the model's place, typed or learnt from acts."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,11 +8,12 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from milter.labels.label import Label, Strength
+from milter.labels.label import ADMIN, Label, Strength
 
 # On how many separate occasions a user must act before a rule is learnt. A run is one occasion.
 OCCASIONS_TO_ALLOW, OCCASIONS_TO_BLOCK, OCCASIONS_FOR_A_LIST = 1, 3, 5
 LIST, COPY = "list ", "copy "  # how the sender of a rule on a mailing list, or on one message, starts
+MAX_DOMAIN_PARTS = 8  # of a domain that a rule names, so that a long sender costs few look-ups
 
 _NUMBER = re.compile(r"\d+(?=[^@]*@)")
 
@@ -24,12 +26,14 @@ class Rule(msgspec.Struct, frozen=True, array_like=True):
     action: Action
     typed: bool
     # The rest describe the mail that a rule was learnt from.
-    routes: tuple[str, ...] = ()
+    routes: tuple[str, ...] = ()  # the ways by which only wanted mail came
     authenticated: bool = False
     fingerprint: bytes = b""  # of a copy rule's message
     exact: bool = False  # it is for that very text, and not for near copies
     shared: bool = False  # it is for everyone, as the label on that message is
     label: int = 0  # the id of the latest label behind it
+    written_by: tuple[str, ...] = ()  # the `sender_keys` of a copy rule's message
+    brief: bool = False  # that message says so little that anyone might write the same
 
 
 class Source(NamedTuple):
@@ -56,29 +60,41 @@ def sender_keys(address: str, list_id: str) -> list[str]:
 
 def learnt_rules(labelled: Iterable[Sourced]) -> Iterator[Rule]:
     """The rules on senders that follow from each user's own labels on all of those senders' mail."""
-    by_sender: dict[tuple[str, str], list[Sourced]] = defaultdict(list)
-    for label, source in labelled:
+    acts: dict[tuple[str, str], list[Sourced]] = defaultdict(list)
+    kept: dict[tuple[str, str], list[Sourced]] = defaultdict(list)
+    for label, source in sorted(labelled, key=lambda each: each[0].id):
         # A forgery says nothing about the real sender, and spam is often sent in its recipient's name.
-        if source.authenticated is not False and source.address != label.user:
-            for key in sender_keys(source.address, source.list_id):
-                by_sender[label.user, key].append((label, source))
-    for (user, sender), mail in by_sender.items():
-        acts = sorted((each for each in mail if _is_telling_act(each[0])), key=lambda each: each[0].id)
-        if not acts:
+        if source.authenticated is False or (source.address and source.address == label.user):
             continue
-        spam = acts[-1][0].spam
-        streak = _since_last_kept(acts, mail) if spam else _latest_alike(acts)
-        needed = OCCASIONS_TO_BLOCK if spam else OCCASIONS_TO_ALLOW
-        if len({label.run for label, _ in streak}) >= (OCCASIONS_FOR_A_LIST if is_list(sender) else needed):
-            yield Rule(
-                user=user,
-                sender=sender,
-                action="block" if spam else "allow",
-                typed=False,
-                routes=tuple(sorted({source.route for _, source in streak})),
-                authenticated=any(source.authenticated for _, source in streak),
-                label=streak[-1][0].id,
-            )
+        for sender in sender_keys(source.address, source.list_id):
+            if _is_telling_act(label):
+                acts[label.user, sender].append((label, source))
+            if not label.spam:
+                for user in {label.user, ADMIN}:  # the admin's rules are for everyone, so all have a say
+                    kept[user, sender].append((label, source))
+    for (user, sender), theirs in acts.items():
+        if rule := _rule_from(user, sender, _latest_alike(theirs), kept[user, sender]):
+            yield rule
+
+
+def _rule_from(user: str, sender: str, acts: Sequence[Sourced], kept: Sequence[Sourced]) -> Rule | None:
+    """The acts are all junkings, or all rescues."""
+    if spam := acts[-1][0].spam:
+        acts, needed = _since_last_kept(acts, kept), OCCASIONS_TO_BLOCK
+        routes = _routes(kept) - _routes(acts)
+    else:
+        needed, routes = OCCASIONS_TO_ALLOW, _routes(acts)
+    if len({label.run for label, _ in acts}) < (OCCASIONS_FOR_A_LIST if is_list(sender) else needed):
+        return None
+    return Rule(
+        user=user,
+        sender=sender,
+        action="block" if spam else "allow",
+        typed=False,
+        routes=tuple(sorted(routes)),
+        authenticated=any(source.authenticated for _, source in acts),
+        label=max(label.id for label, _ in acts),
+    )
 
 
 def wants_copy_rule(label: Label) -> bool:
@@ -110,11 +126,16 @@ def _latest_alike(acts: Sequence[Sourced]) -> Sequence[Sourced]:
     return acts[start:]
 
 
-def _since_last_kept(acts: Sequence[Sourced], mail: Sequence[Sourced]) -> Sequence[Sourced]:
+def _since_last_kept(junked: Sequence[Sourced], kept: Sequence[Sourced]) -> list[Sourced]:
     """Someone who goes on keeping a sender's mail has junked forgeries, or spam that a list passed on."""
-    kept = [(label.id, source.received) for label, source in mail if not label.spam]
-    return [
-        (label, source)
-        for label, source in _latest_alike(acts)
-        if not any(id > label.id and received > source.received for id, received in kept)
-    ]
+    standing, newest_kept = [], -math.inf
+    for label, source in sorted([*junked, *kept], key=lambda each: -each[0].id):
+        if not label.spam:
+            newest_kept = max(newest_kept, source.received)
+        elif source.received >= newest_kept:
+            standing.append((label, source))
+    return standing
+
+
+def _routes(mail: Iterable[Sourced]) -> set[str]:
+    return {source.route for _, source in mail}

@@ -1,23 +1,26 @@
 """The evidence behind a verdict: in a sentence, by the part of the message, by word and by token."""
 
 import re
+import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from milter.labels.label import ADMIN
-from milter.labels.rules import LIST, is_copy
+from milter.labels.rules import is_copy, is_list
 from milter.message.extract import Extract
-from milter.message.features import BITS, FIELDS, GTUBE, STAGE_ENDS, STAGES, features, occurrences
+from milter.message.features import BITS, FIELDS, GTUBE, STAGE_ENDS, STAGES, Occurrence, features, occurrences
 from milter.scoring.model import Model
 from milter.scoring.rulebook import Ruling
 from milter.scoring.verdict import Verdict
 from nbcore.online import UNIT
 
 PARTS = {"sender": "sender", "headers": "headers", "words": "text", "letters": "text"}  # by field
-# In UTF-8: letters and digits, with any apostrophe or hyphen inside; or two characters of Chinese or Japanese
-_WORD = re.compile(rb"(?:[0-9A-Za-z\xc3-\xe1][\x80-\xbf]*|(?<=\w)['-](?=\w))+|(?:[\xe3-\xef]..){1,2}")
+MAX_WORD = 40  # characters shown. In a script without spaces, a word is all that lies between punctuation
+_WORD = re.compile(r"w+(?:['\u2019-]w+)*")  # in a text whose letters, accents and digits have all become w
 
 
 class Clue(NamedTuple):
@@ -29,16 +32,14 @@ class Clue(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    """`base`, `overruled` and the `parts` add up to the score. So they do with the clues for the parts."""
+    """`base`, `overruled` and the `parts` add up to the score."""
 
     verdict: Verdict
     sentence: str  # it may name the sender
     parts: dict[str, float]  # the points from the sender, the headers and the text
     base: float  # what any message starts with
     overruled: float  # what a rule, or a known correspondent, adds
-    words: list[
-        tuple[str, float]
-    ]  # of the subject and text, in lower case, with their points; strongest first
+    words: list[tuple[str, float]]  # of the subject and text, in lower case; strongest first
     clues: list[Clue]  # every known feature that has a name, strongest first
 
 
@@ -60,7 +61,12 @@ def explain(model: Model, extract: Extract, user: str = "") -> Explanation:
     each = bayes.log_ratios(slots) * (model.points_per_score / scores.divisors[0])[slots >> BITS]
     slot_points = {slot: points for slot, points in zip(slots.tolist(), each.tolist(), strict=True) if points}
 
-    clues, by_word = _clues_and_words(model, extract, slot_points)
+    first_places: dict[int, Occurrence] = {}
+    for place in occurrences(extract):
+        if place.slot in slot_points:
+            first_places.setdefault(place.slot, place)
+    placed = [(place, slot_points[slot]) for slot, place in first_places.items()]
+    clues, by_word = [_clue(model, *each) for each in placed], _word_points(extract, placed)
     opening = STAGE_ENDS[scores.last_stage[0]] < len(extract.text)
     return Explanation(
         verdict=verdict,
@@ -73,26 +79,42 @@ def explain(model: Model, extract: Extract, user: str = "") -> Explanation:
     )
 
 
-def _clues_and_words(
-    model: Model, extract: Extract, slot_points: dict[int, float]
-) -> tuple[list[Clue], dict[str, float]]:
+def _clue(model: Model, place: Occurrence, points: float) -> Clue:
+    ham, spam = (model.classifier.bayes.counts[place.slot] / UNIT).tolist()
+    return Clue(FIELDS[place.slot >> BITS], place.token, spam, ham, points)
+
+
+def _word_points(extract: Extract, placed: list[tuple[Occurrence, float]]) -> dict[str, float]:
     """A feature's points are spread over the bytes where it first stands, and so over the words there."""
-    clues, by_byte = {}, dict[bytes, np.ndarray]()
-    for slot, token, text, start, end in occurrences(extract):
-        if slot in slot_points and slot not in clues:
-            ham, spam = (model.classifier.bayes.counts[slot] / UNIT).tolist()
-            clues[slot] = Clue(FIELDS[slot >> BITS], token, spam, ham, slot_points[slot])
-            if text:
-                by_byte.setdefault(text, np.zeros(len(text)))[start:end] += slot_points[slot] / (end - start)
+    shown = extract.subject + b"\n" + extract.text
+    by_byte: dict[bytes, np.ndarray] = {}
+    for (slot, _, text, start, end), points in placed:
+        field = FIELDS[slot >> BITS]
+        past_the_subject = end > len(extract.subject) + 1
+        if field == "sender" or (field == "headers" and past_the_subject):
+            continue
+        if field == "letters" and shown.startswith(text.rstrip(b"\0")):  # its piece may end inside a word
+            text = shown
+        if text not in by_byte:
+            by_byte[text] = np.zeros(len(text))
+        by_byte[text][start:end] += points / (end - start)
+    readable = {word for word, _ in _words(shown)}  # and not only in a link or the markup
     by_word: dict[str, float] = defaultdict(float)
-    for text, points in by_byte.items():
-        for word in _WORD.finditer(text):
-            by_word[word[0].decode(errors="ignore").lower()] += points[word.start() : word.end() + 1].sum()
-    shown = (extract.subject + b" " + extract.text).decode().lower()
-    whole = {word[0].decode(errors="ignore") for word in _WORD.finditer(shown.encode())} - {""}
-    return list(clues.values()), {
-        word: float(points) for word, points in by_word.items() if points and word in whole
-    }
+    for text, byte_points in by_byte.items():
+        for word, where in _words(text):
+            if word in readable:
+                by_word[word] += float(byte_points[where].sum())
+    return {word: points for word, points in by_word.items() if points}
+
+
+def _words(text: bytes) -> Iterator[tuple[str, slice]]:
+    """Each word as it is shown, and its bytes."""
+    characters = text.decode(errors="surrogateescape")
+    offsets = [0, *accumulate(len(each.encode(errors="surrogateescape")) for each in characters)]
+    shapes = "".join("w" if unicodedata.category(each)[0] in "LMN" else each for each in characters)
+    for start, end in (found.span() for found in _WORD.finditer(shapes)):
+        word = characters[start:end].lower()
+        yield word if len(word) <= MAX_WORD else word[:MAX_WORD] + "…", slice(offsets[start], offsets[end])
 
 
 def _by_rule(ruling: Ruling) -> str:
@@ -107,7 +129,7 @@ def _by_rule(ruling: Ruling) -> str:
     marked = "marked as spam" if ruling.spam else "marked as good"
     if is_copy(rule.sender):  # whoever marked it may be another user, who is not named to this one
         return f"{start} it is the same, or nearly, as a message that was {marked}."
-    source = f"the {rule.sender}" if rule.sender.startswith(LIST) else rule.sender
+    source = f"the {rule.sender}" if is_list(rule.sender) else rule.sender
     return f"{start} mail from {source} was {marked} by {who}."
 
 
@@ -121,6 +143,8 @@ def _by_model(model: Model, verdict: Verdict, parts: dict[str, float], opening: 
     if verdict.kind == "unsure":
         return "This message is not flagged: it is somewhat like earlier spam, but not enough."
     part = (max if verdict.is_spam else min)(parts, key=parts.__getitem__)
+    if not verdict.is_spam and parts[part] >= 0:
+        return "This message is not spam, because too little of it is like earlier spam."
     text = "opening text is like that" if opening else "text is like that"
     likeness = {"sender": "sender is like those", "headers": "headers are like those", "text": text}[part]
     if verdict.is_spam:

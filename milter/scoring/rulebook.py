@@ -1,7 +1,7 @@
 """Which rule, if any, decides a message. A rulebook loads at once and is searched in place, however large.
 
 Typed rules come first: a user's before the site's, and an address before its domain. Then come answers to
-the users' own mail, then copies of mail that was corrected, and last the rules learnt on senders.
+the users' own mail, and last the learnt rules: again a user's before the site's.
 """
 
 from array import array
@@ -18,12 +18,11 @@ from msgspec.structs import replace
 
 from milter.labels import correspondents
 from milter.labels.label import ADMIN
-from milter.labels.rules import Rule, is_copy, sender_keys
+from milter.labels.rules import MAX_DOMAIN_PARTS, Rule, is_copy, is_list, sender_keys
 from milter.message.features import MIN_HASHES
 from milter.message.origin import Origin
 
 NEAR_COPY = 42  # of the min-hashes: about two thirds of the words and pairs of words are the same
-MAX_LABELS = 8  # of a domain, from its end, that a rule can name
 
 _RULE = msgspec.msgpack.Decoder(Rule)
 
@@ -84,7 +83,10 @@ class Rulebook:
         self.is_empty = not (self._hashes or self._sent or packed.copy_rules)
 
     def similar(self, fingerprints: np.ndarray) -> dict[int, list[Rule]]:
-        """By the message's position, the rules on near copies of it: the closest first, then the newest."""
+        """By the message's position, the rules on near copies of it: the closest first, then the newest.
+
+        Those on its very text are marked `exact`.
+        """
         if not len(self._bands):
             return {}
         bands = fingerprints.view(np.uint64)
@@ -98,7 +100,11 @@ class Rulebook:
             agreeing = (self._fingerprints[list(rows)] == fingerprints[message]).sum(axis=1).tolist()
             close = sorted(pair for pair in zip(agreeing, rows, strict=True) if pair[0] >= NEAR_COPY)
             rules = ((count, _RULE.decode(self._packed.copy_rules[row])) for count, row in reversed(close))
-            found[message] = [rule for count, rule in rules if count == MIN_HASHES or not rule.exact]
+            found[message] = [
+                replace(rule, exact=count == MIN_HASHES)
+                for count, rule in rules
+                if count == MIN_HASHES or not rule.exact
+            ]
         return found
 
     def ruling(
@@ -125,7 +131,7 @@ class Rulebook:
             return Ruling(rule.action == "block", f"{whose}-{rule.action}", rule)
         if self._sent and (reason := self._answers_own_mail(origin)):
             return Ruling(False, reason)
-        for rule in self._learnt(origin, user, owners, similar):
+        for rule in self._learnt(origin, owners, similar):
             if _learnt_rule_holds(rule, origin, sure_spam):
                 return Ruling(rule.action == "block", f"learnt-{rule.action}", rule)
         return None
@@ -135,8 +141,8 @@ class Rulebook:
         may_allow = origin.address and origin.dmarc != "fail"
         for owner in owners:
             for address in origin.claimed:
-                labels = address.rpartition("@")[2].split(".")[-MAX_LABELS:]
-                for sender in (address, *("@" + ".".join(labels[at:]) for at in range(len(labels)))):
+                parts = address.rpartition("@")[2].split(".")[-MAX_DOMAIN_PARTS:]
+                for sender in (address, *("@" + ".".join(parts[at:]) for at in range(len(parts)))):
                     rule = self._find(owner, sender, typed=True)
                     if rule and (rule.action == "block" or may_allow):
                         return rule
@@ -151,14 +157,19 @@ class Rulebook:
                 return "reply"
         return ""
 
-    def _learnt(
-        self, origin: Origin, user: str, owners: Sequence[str], similar: Sequence[Rule]
-    ) -> Iterator[Rule]:
+    def _learnt(self, origin: Origin, owners: Sequence[str], similar: Sequence[Rule]) -> Iterator[Rule]:
+        written_by = tuple(sender_keys(origin.address, origin.list_id))
+        similar = [rule for rule in similar if not rule.brief or rule.written_by == written_by]
         # The sender of a bounce is a mail server, which returns good mail and spam alike.
-        senders = [] if origin.bounce or not self._hashes else sender_keys(origin.address, origin.list_id)
+        senders = () if origin.bounce or not self._hashes else written_by
         for owner in owners:
-            yield from (rule for rule in similar if (rule.shared if owner == ADMIN else rule.user == user))
-            yield from filter(None, [self._find(owner, sender, typed=False) for sender in senders])
+            on_sender = [rule for sender in senders if (rule := self._find(owner, sender, typed=False))]
+            copies = [rule for rule in similar if (rule.shared if owner == ADMIN else rule.user == owner)]
+            # Whoever has since made up their mind about the sender is not held to a mere likeness.
+            decided = max((rule.label for rule in on_sender), default=0)
+            yield from (rule for rule in copies if rule.exact or rule.label >= decided)
+            yield from on_sender
+            yield from copies
 
     def _find(self, user: str, sender: str, typed: bool) -> Rule | None:
         wanted = _hash(user, sender)
@@ -176,13 +187,15 @@ class Rulebook:
 
 
 def _learnt_rule_holds(rule: Rule, origin: Origin, sure_spam: bool) -> bool:
+    as_wanted_mail_came = origin.route in rule.routes
     if rule.action == "block":  # what was junked may have been a forgery of this, the real sender
-        return rule.authenticated or not origin.authenticated
+        is_real = as_wanted_mail_came or (origin.authenticated and not rule.authenticated)
+        return origin.dmarc == "fail" or not is_real
     if origin.dmarc == "fail":
         return False
-    # Anyone can copy a message's text and sign it as their own, so only a rule on the sender trusts that.
-    vouched_for = origin.authenticated and not is_copy(rule.sender)
-    return not sure_spam or vouched_for or origin.route in rule.routes
+    # Anyone can sign a copied text or List-Id as their own. A signature vouches only for the address.
+    vouched_for = origin.authenticated and not (is_copy(rule.sender) or is_list(rule.sender))
+    return not sure_spam or vouched_for or as_wanted_mail_came
 
 
 def _hash(user: str, sender: str) -> int:

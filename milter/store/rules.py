@@ -15,7 +15,7 @@ from milter.scoring.rulebook import pack_rulebook
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.removal import not_erased
-from milter.store.rows import delete_where, insert_rows, rows_where
+from milter.store.rows import chunks, delete_where, insert_rows, rows_where
 from milter.store.schema import labels, messages, rulebooks, rules, sent, state
 
 MAX_SENT = 500_000  # digests, about three to a message; past it the oldest go
@@ -66,12 +66,24 @@ def add_typed(database: Database, typed: Collection[Rule]) -> int:
 def remove(database: Database, rule_id: int) -> Rule | None:
     """A learnt rule is not learnt again until its user acts again."""
     with database.writing() as connection:
-        for stored in read_rules(connection, rules.c.id == rule_id, ~rules.c.removed):
-            change = rules.delete() if stored.rule.typed else rules.update().values(removed=True)
-            connection.execute(change.where(rules.c.id == rule_id))
-            _note_change(connection)
-            return stored.rule
-    return None
+        if not (found := read_rules(connection, rules.c.id == rule_id, ~rules.c.removed)):
+            return None
+        rule = found[0].rule
+        if rule.typed:
+            connection.execute(rules.delete().where(rules.c.id == rule_id))
+        else:
+            for ids in chunks([rule_id, *_copy_rules_behind(connection, rule)]):
+                connection.execute(rules.update().where(rules.c.id.in_(ids)).values(removed=True))
+        _note_change(connection)
+        return rule
+
+
+def _copy_rules_behind(connection: sa.Connection, rule: Rule) -> list[int]:
+    """They would go on deciding the sender's next message, which is often much like the last."""
+    theirs = read_rules(connection, rules.c.user == rule.user, ~rules.c.typed)
+    return [
+        each.id for each in theirs if each.rule.action == rule.action and rule.sender in each.rule.written_by
+    ]
 
 
 def possibly_corrected(connection: sa.Connection) -> set[bytes]:
@@ -141,11 +153,12 @@ def _store(connection: sa.Connection, wanted: Iterable[Rule], existing: Iterable
     last_id, now, rows = connection.scalar(sa.select(state.c.last_rule)) or 0, time.time(), []
     for key, rule in {(rule.user, rule.sender): rule for rule in wanted}.items():
         old = before.get(key)
-        if old and (old.rule == rule or (old.removed and rule.label <= old.rule.label)):
+        alike = old if old and old.rule.action == rule.action else None
+        if alike and (alike.rule == rule or (alike.removed and rule.label <= alike.rule.label)):
             continue
         if old is None:
             last_id += 1
-        made = old.made if old and old.rule.action == rule.action else now
+        made = alike.made if alike and not alike.removed else now
         rows.append((old.id if old else last_id, *key, rule.typed, made, False, msgspec.msgpack.encode(rule)))
     if rows:
         insert_rows(connection, rules, rows, replace=True)

@@ -2,15 +2,19 @@
 
 from collections.abc import Collection, Iterator
 
+import numpy as np
 import sqlalchemy as sa
 
-from milter.labels.label import ADMIN, Strength
+from milter.labels.label import ADMIN, Label, Strength
 from milter.labels.rules import COPY, Rule, learnt_rules, sender_keys, wants_copy_rule
 from milter.labels.standing import own_labels, shared_label
+from milter.message.extract import Extract
 from milter.message.features import features
 from milter.store import ledger
 from milter.store.rules import LearntRules, labels_on_senders, possibly_corrected
 from milter.training.stored_mail import unpacked
+
+MIN_DISTINCT_HASHES = 16  # in the fingerprint of a text of about ten words
 
 
 def relearn_rules(connection: sa.Connection, changed: Collection[bytes] | None = None) -> LearntRules:
@@ -30,22 +34,31 @@ def _copy_rules(connection: sa.Connection, identities: Collection[bytes]) -> Ite
     known = ledger.labels_by_message(connection, identities)
     own = {identity: list(filter(wants_copy_rule, own_labels(labels))) for identity, labels in known.items()}
     wanted = [identity for identity in own if own[identity]]
-    in_order = iter(wanted)
-    for extracts in map(unpacked, ledger.extracts(connection, wanted)):
-        for extract, fingerprint, identity in zip(
-            extracts, features(extracts).fingerprints, in_order, strict=False
-        ):
-            shared = shared_label(known[identity])
-            for label in own[identity]:
-                yield Rule(
-                    user=label.user,
-                    sender=COPY + identity.hex(),
-                    action="block" if label.spam else "allow",
-                    typed=False,
-                    routes=(extract.origin.route,),
-                    authenticated=extract.origin.authenticated,
-                    fingerprint=fingerprint.tobytes(),
-                    exact=label.strength < Strength.ACT,
-                    shared=label.user == ADMIN or (shared is not None and shared.spam == label.spam),
-                    label=label.id,
-                )
+    for identity, (extract, fingerprint) in zip(wanted, _fingerprinted(connection, wanted), strict=True):
+        for label in own[identity]:
+            yield _copy_rule(label, shared_label(known[identity]), extract, fingerprint)
+
+
+def _fingerprinted(
+    connection: sa.Connection, identities: list[bytes]
+) -> Iterator[tuple[Extract, np.ndarray]]:
+    for extracts in map(unpacked, ledger.extracts(connection, identities)):
+        yield from zip(extracts, features(extracts).fingerprints, strict=True)
+
+
+def _copy_rule(label: Label, shared: Label | None, extract: Extract, fingerprint: np.ndarray) -> Rule:
+    origin = extract.origin
+    return Rule(
+        user=label.user,
+        sender=COPY + label.identity.hex(),
+        action="block" if label.spam else "allow",
+        typed=False,
+        routes=() if label.spam else (origin.route,),
+        authenticated=origin.authenticated,
+        fingerprint=fingerprint.tobytes(),
+        exact=label.strength < Strength.ACT,
+        shared=label.user == ADMIN or (shared is not None and shared.spam == label.spam),
+        label=label.id,
+        written_by=tuple(sender_keys(origin.address, origin.list_id)),
+        brief=len(set(fingerprint.tolist())) < MIN_DISTINCT_HASHES,
+    )

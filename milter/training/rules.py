@@ -1,20 +1,21 @@
 """Typing, listing and removing rules. Each change reaches a running daemon by itself."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from milter.config import Settings
-from milter.errors import NbmilterError
+from milter.errors import NbmilterError, printable
 from milter.labels.label import ADMIN
-from milter.labels.rules import Action, Rule, is_copy
+from milter.labels.rules import MAX_DOMAIN_PARTS, Action, Rule, is_copy
 from milter.message.origin import canonical_address, canonical_domain
 from milter.store import rules
 from milter.store.database import Database
 from milter.store.rules import StoredRule
 from milter.training.trainer import Trainer
 
-# SpamAssassin's settings, under their present and their earlier names
-_SETTINGS = {"allow": ("welcomelist_from", "whitelist_from"), "block": ("blocklist_from", "blacklist_from")}
+# SpamAssassin's settings, under their present and their earlier names, such as `unwhitelist_from`
+_SETTING = re.compile(r"(un|def_|)(welcome|white|block|black)list_(\w+)", re.IGNORECASE)
+_ACTIONS = {"welcome": "allow", "white": "allow", "block": "block", "black": "block"}
 _WHOLE_DOMAIN = re.compile(r"(?:\*?@(?:\*\.)?|\*\.)(.*)", re.DOTALL)
 _COMMENT = re.compile(r"(?<!\S)#.*")
 
@@ -28,32 +29,52 @@ def parse_sender(text: str) -> str:
         sender = canonical_address(written.removeprefix("<").removesuffix(">"))
     if not sender or "*" in sender or "?" in sender:
         raise NbmilterError(
-            f'"{text[:100]}" is neither an address, such as ann@example.org, nor @example.org'
+            f'"{printable(text[:100])}" is neither an address, such as ann@example.org, nor @example.org'
         )
+    if whole and sender.count(".") >= MAX_DOMAIN_PARTS:
+        raise NbmilterError(f'"{sender}" has over {MAX_DOMAIN_PARTS} parts; name a domain that it is under')
     return sender
 
 
-def senders_in(file: bytes, name: str, action: Action, passed_over: Callable[[str], None]) -> Iterator[str]:
-    """Those of a file with a sender a line, or of a SpamAssassin config, whose other lines are ignored."""
-    for number, line in enumerate(file.decode("utf-8-sig", "replace").splitlines(), 1):
-        words = _COMMENT.sub("", line).split()
-        setting = words[0].lower() if words else ""
+def senders_in(file: bytes, name: str, action: Action, passed_over: Callable[[str], None]) -> list[str]:
+    """Those of a list of senders, or of a SpamAssassin config, whose other settings are ignored."""
+    if b"\0" in file:
+        raise NbmilterError(f"{name}: not UTF-8 text; save it as UTF-8")
+    text = file.decode("utf-8-sig", "surrogateescape")  # a comment may be in any charset
+    lines = [_COMMENT.sub("", line).replace(",", " ").split() for line in text.splitlines()]
+    is_config = any(_SETTING.fullmatch(words[0]) for words in lines if words)
+    senders: dict[str, None] = {}
+    for number, words in enumerate(lines, 1):
         try:
-            if setting in _SETTINGS[action]:
-                yield from map(parse_sender, words[1:] or [line])
-            elif len(words) == 1 and not setting.isalpha():  # a config has lines such as `endif`
-                yield parse_sender(words[0])
-            elif setting.startswith(tuple(each.removesuffix("from") for each in _SETTINGS[action])):
+            if not words or not (setting := _SETTING.fullmatch(words[0])):
+                if not is_config or "@" in "".join(words[:1]):
+                    senders |= dict.fromkeys(map(parse_sender, words))
+                continue
+            prefix, kind, subject = map(str.lower, setting.groups())
+            if _ACTIONS[kind] != action:
+                continue
+            if subject != "from" or prefix == "def_":
                 passed_over(f"{name}, line {number}: {words[0]} has no equal here, and is left out")
+                continue
+            for sender in map(parse_sender, words[1:] or words):
+                if prefix == "un":
+                    senders.pop(sender, None)
+                else:
+                    senders[sender] = None
         except NbmilterError as error:
             raise NbmilterError(f"{name}, line {number}: {error}") from None
+    return list(senders)
 
 
 def add_rules(
     database: Database, settings: Settings, action: Action, senders: Iterable[str], user: str = ADMIN
 ) -> int:
     """Returns how many are new or changed. If any sender is malformed, none is added."""
-    owner = settings.user(user)
+    owner, *others = members = settings.users(user)
+    if others:
+        raise NbmilterError(
+            printable(f"{user} is an alias; name one of its users: {', '.join(members[:10])}")
+        )
     typed = [Rule(owner, parse_sender(sender), action, typed=True) for sender in senders]
     changed = rules.add_typed(database, typed)
     Trainer(database, settings).update()

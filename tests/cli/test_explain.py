@@ -20,10 +20,17 @@ def test_the_table_of_evidence_adds_up_and_cannot_steer_a_terminal(nbmilter, tra
     raw = b"Subject: prize\n\nclaim \x1b]0;title\x07 your cash\n"
     nbmilter("learn", "spam", "-", input=raw)
     lines = nbmilter("explain", "--top", 1000, "-", input=raw).stdout.splitlines()
-    *parts, score = [float(line.split()[0]) for line in lines[2:]]
+    *parts, score = [float(line.split()[0]) for line in lines[3 : lines.index("", 3)]]
     assert sum(parts) == pytest.approx(score, abs=0.05)
-    assert any('"prize"' in line for line in lines)
+    assert any(" prize (+" in line for line in lines)
     assert all(line.isprintable() for line in lines)
+
+
+def test_a_sender_in_the_sentence_cannot_steer_a_terminal(nbmilter, trained_db):
+    nbmilter("block", "@example.org", "--user", "\x1b[2Jbob")
+    output = nbmilter("explain", "--user", "\x1b[2Jbob", "-", input=b"From: a@example.org\n\nHello").stdout
+    assert "bob's rule blocks @example.org" in output
+    assert all(line.isprintable() for line in output.splitlines())
 
 
 def test_explain_says_what_an_untrained_model_lacks(nbmilter):
