@@ -57,7 +57,10 @@ class Run:
             for offered, message in offers:
                 earlier = known.setdefault(offered.identity, [])
                 label = self._as_entered(offered, earlier, in_bulk=offered.user in in_bulk)
-                outcome, is_news = ("unchanged", False) if offered in barred else weigh(label, earlier)
+                if offered in barred:
+                    outcomes.append("unchanged")
+                    continue
+                outcome, is_news = weigh(label, earlier)
                 outcomes.append(outcome)
                 if is_news:
                     new_messages += [] if earlier else [message]
