@@ -7,8 +7,7 @@ scan that is cut short at any moment loses nothing, and the next one carries on 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property, partial
-from itertools import chain
+from functools import partial
 from typing import NamedTuple
 
 from imapclient import IMAPClient
@@ -84,10 +83,12 @@ class Scan:
         self.folders = {folder.key: folder for folder in listed}
         self.copies: dict[bytes, list[Copy]] = defaultdict(list)  # those that are there now
         self._unknown = {folder.key: set(folder.marks) for folder in listed}
+        self._came_back = False  # whether what is new and late in the inbox has been in a spam folder
         self._compare()
 
     def learn(self, run: Run, tally: Tally) -> None:
         self._take(self._unknown, run, tally)
+        self._weigh_save_dates()
         due, waiting = self._review()
         self._take(due, run, tally)
         tally.update(waiting)
@@ -98,14 +99,13 @@ class Scan:
         )
         self.state.finish_scan()
 
-    @cached_property
-    def _missed_a_visit(self) -> bool:
-        """Whether some message has come to a spam folder and left it again since the last scan."""
+    def _missed_visits(self) -> int:
+        """How many messages have come to a spam folder and left it again since the last scan."""
+        missed = 0
         for key, folder in self.folders.items():
-            last = self.state.last_uids.get(key, 0)
-            if folder.is_spam and folder.last_uid - last > sum(uid > last for uid in folder.marks):
-                return True
-        return False
+            if folder.is_spam and (last := self.state.last_uids.get(key)) is not None:
+                missed += max(folder.last_uid - last - sum(uid > last for uid in folder.marks), 0)
+        return missed
 
     def _read_sent_mail(self) -> None:
         for name in self.chosen.sent:
@@ -143,12 +143,39 @@ class Scan:
         trail = self.state.trails.get(identity, NEW)
         return decide(self.copies.get(identity, ()), trail, self.state.judged.get(identity), self._context)
 
-    def _review(self) -> tuple[dict[int, set[int]], list[Wait]]:
-        """By folder, a copy of each message that has a label to offer; and why each of the others waits."""
-        since = filing_since(chain(*self.copies.values()))
-        if self.state.last_uids and self._missed_a_visit:
+    def _weigh_save_dates(self) -> None:
+        """Now that the spam folders are known: flagged mail was put in the inbox only if it is not
+        delivered there. Otherwise its save date is false, and must not keep `sort` from moving it.
+        """
+        judged = self.state.judged
+        not_sorted = (copies for identity, copies in self.copies.items() if identity not in judged)
+        since = filing_since(copy for copies in not_sorted for copy in copies)
+        if self._came_back:
             since = min(since, self.state.last_scan - PLACED_SECONDS)
         self._context = self._context._replace(filing_since=since)
+        mended = []
+        for copies in self.copies.values():
+            for at, copy in enumerate(copies):
+                if (
+                    copy.noticed == self.now
+                    and copy.tagged
+                    and copy.received < since
+                    and self._may_be_false(copy)
+                ):
+                    copies[at] = copy._replace(placed=False)
+                    mended.append(copies[at])
+        self.state.save(mended, {})
+
+    def _may_be_false(self, copy: Copy) -> bool:
+        """Opening a Maildir that Postfix writes gives new mail a late save date. Mail that was really put
+        in the inbox has also been somewhere else: in a spam folder, or not here at the last scan.
+        """
+        was_elsewhere = copy.received < (self.state.last_scan or self.now) - CLOCK_ERROR
+        in_inbox = self.folders[copy.folder].name == INBOX
+        return copy.placed and in_inbox and not (was_elsewhere or self._came_back or copy.marks & JUNK)
+
+    def _review(self) -> tuple[dict[int, set[int]], list[Wait]]:
+        """By folder, a copy of each message that has a label to offer; and why each of the others waits."""
         due, waiting, changed = defaultdict(set), [], {}
         for identity in self.state.trails.keys() | self.copies.keys():
             trail, answer = self._decide(identity)
@@ -198,7 +225,11 @@ class Scan:
                 return
 
     def _record(self, batch: list[Found], run: Run, tally: Tally) -> None:
-        new = [self._new_copy(found) for found in batch if found.uid in self._unknown[found.folder]]
+        unknown = [found for found in batch if found.uid in self._unknown[found.folder]]
+        # Junking a message and emptying the folder is a visit too, so each late one needs its own.
+        late = sum(found.placed and self.folders[found.folder].name == INBOX for found in unknown)
+        self._came_back |= late > 0 and late <= self._missed_visits()
+        new = [self._new_copy(found) for found in unknown]
         held = self.chosen.swapped and not run.force
         offers: list[Offer] = []
         changed = {}
@@ -217,13 +248,8 @@ class Scan:
 
     def _new_copy(self, found: Found) -> Copy:
         folder, identity = self.folders[found.folder], found.message.identity
-        marks, placed, received = folder.marks[found.uid], found.placed, found.message.received
-        if folder.name == INBOX:
-            # Opening a Maildir that Postfix writes gives new mail a late save date. Mail that was really
-            # put here has also been somewhere else: in a spam folder, or not here at the last scan.
-            was_elsewhere = received < (self.state.last_scan or self.now) - CLOCK_ERROR
-            placed &= was_elsewhere or self._missed_a_visit or bool(found.tagged or marks & JUNK)
-        if marks & JUNK and (placed or self.state.trails.get(identity, NEW).was_filed):
+        marks, trail = folder.marks[found.uid], self.state.trails.get(identity, NEW)
+        if marks & JUNK and (found.placed or trail.was_filed):
             marks |= STALE
         copy = Copy(
             folder=folder.key,
@@ -232,10 +258,13 @@ class Scan:
             in_spam=folder.is_spam,
             marks=marks,
             tagged=found.tagged if self._believes_header else None,
-            received=received,
-            placed=placed,
+            received=found.message.received,
+            placed=found.placed,
             noticed=self.now,
         )
+        may_be_rescued = copy.tagged and identity not in self.state.judged  # see `_weigh_save_dates`
+        if not may_be_rescued and self._may_be_false(copy):
+            copy = copy._replace(placed=False)
         self._unknown[folder.key].remove(found.uid)
         self.copies[identity].append(copy)
         return copy

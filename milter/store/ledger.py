@@ -199,10 +199,14 @@ def still_held() -> sa.ColumnElement[bool]:
     return (labels.c.state == "held") & ~labels.c.undone & ~replaced
 
 
-def unvetted(connection: sa.Connection, also_of: Iterable[str] = ()) -> dict[str, list[Label]]:
-    """By user who has new labels, or is named: those and the ones that are still held, from the oldest."""
+def unvetted(connection: sa.Connection, retry_held: bool) -> dict[str, list[Label]]:
+    """By user, their new labels together with those that are still held, from the oldest.
+
+    Users who have only held labels are left out, unless those are to be tried again.
+    """
     is_new = (labels.c.state == "new") & ~labels.c.undone
-    users = {*also_of, *connection.scalars(sa.select(labels.c.user).where(is_new).distinct())}
+    due = is_new | still_held() if retry_held else is_new
+    users = connection.scalars(sa.select(labels.c.user).where(due).distinct()).all()
     found = defaultdict(list)
     for row in rows_where(connection, LABELS.where(is_new | still_held()), labels.c.user, users):
         found[row.user].append(Label._make(row))

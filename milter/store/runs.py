@@ -1,7 +1,6 @@
 """Listing the ledger's runs, and taking one back."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -33,7 +32,6 @@ class Undone(NamedTuple):
     run: int  # whose labels were taken back, or put back
     labels: int
     by: int | None  # the run that records the undoing; None if an undoing was itself undone
-    held_from: Sequence[str] = ()  # the users whose labels in that run were held back
 
 
 def list_runs(database: Database) -> list[RunSummary]:
@@ -76,7 +74,5 @@ def undo_run(database: Database, run: int | None) -> Undone:
             return Undone(
                 chosen.undoes, change_labels(connection, labels.c.run == chosen.undoes, undone=False), None
             )
-        held = sa.select(labels.c.user).where(labels.c.state == "held", labels.c.run == chosen.id)
-        users = connection.scalars(held.distinct()).all()
         voided = change_labels(connection, labels.c.run == chosen.id, undone=True)
-        return Undone(chosen.id, voided, start_run(connection, f"undo {chosen.id}", undoes=chosen.id), users)
+        return Undone(chosen.id, voided, start_run(connection, f"undo {chosen.id}", undoes=chosen.id))

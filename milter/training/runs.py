@@ -17,7 +17,7 @@ class Undoing(NamedTuple):
     warnings: list[str]
 
     def __str__(self) -> str:
-        run, labels, by, _ = self.undone
+        run, labels, by = self.undone
         if by is None:
             return f"Put back run {run}: {labels:,} labels."
         return f"Took back run {run}: {labels:,} labels. To put them back: nbmilter undo {by}"
@@ -28,7 +28,7 @@ def undo(database: Database, settings: Settings, run: int | None) -> Undoing:
     undone = undo_run(database, run)
     try:
         # A user's held labels were judged together, so what is left of them is judged again.
-        warnings = list(map(str, Trainer(database, settings).update(retry_held_of=undone.held_from)))
+        warnings = list(map(str, Trainer(database, settings).update(retry_held=True)))
     except (NbmilterError, OSError) as error:  # a failure now would invite a retry, which takes back another
         warnings = [f"the model does not show this yet; run `nbmilter rebuild`: {describe(error)}"]
     return Undoing(undone, warnings)

@@ -39,10 +39,10 @@ class Trainer:
         self._database, self._settings = database, settings
         self._stored = StoredModel(database, settings.model)
 
-    def update(self, rebuild: bool = False, retry_held_of: Iterable[str] = ()) -> list[HeldBack]:
+    def update(self, rebuild: bool = False, retry_held: bool = False) -> list[HeldBack]:
         """Vet what is new in the ledger and learn it. Returns the batches that were kept out."""
         try:
-            held = vet(self._database, self._settings.model, self._current_model, retry_held_of)
+            held = vet(self._database, self._settings.model, self._current_model, retry_held)
             if rebuild or (self._stored.is_behind() and not self._adjust()):
                 self._rebuild()
         except BaseException:

@@ -3,7 +3,7 @@
 The decision is written into the ledger, so a rebuild comes to the same model.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
@@ -25,13 +25,13 @@ def vet(
     database: Database,
     settings: ModelSettings,
     current_model: Callable[[], Model | None],
-    retry_held_of: Iterable[str],
+    retry_held: bool,
 ) -> list[HeldBack]:
     """Give every new label its state. A user's held labels are tried again with their new ones."""
     vetted: list[Label] = []
     held_back = []
     with database.reading() as connection:
-        if not (batches := ledger.unvetted(connection, also_of=retry_held_of)):
+        if not (batches := ledger.unvetted(connection, retry_held)):
             return []
         everyone, test = ledger.users(connection), BatchTest(connection, settings, batches)
         has_acts = any(label.is_act for labels in batches.values() for label in labels)

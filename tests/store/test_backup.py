@@ -1,8 +1,15 @@
+import gzip
 import os
 import random
 
-from milter.config import ModelSettings
+import pytest
+
+from milter.config import ModelSettings, Settings
+from milter.errors import NbmilterError
+from milter.store.backup import MAGIC
 from milter.store.models import StoredModel
+from milter.store.schema import FORMAT
+from milter.training import teaching
 from tests.site import Site, mail
 
 
@@ -71,3 +78,50 @@ def test_a_backup_replaces_neither_a_link_nor_a_special_file(nbmilter, trained_d
     assert [nbmilter("backup", file).exit_code for file in (link, pipe, "-")] == [0, 1, 2]
     assert (link.is_symlink(), pipe.is_fifo()) == (True, True)
     assert nbmilter("restore", tmp_path / "target.gz").exit_code == 0
+
+
+def test_a_database_that_was_lost_and_made_anew_does_not_replace_its_backup(nbmilter, trained_db, tmp_path):
+    file = tmp_path / "backup.gz"
+    nbmilter("backup", file)
+    good = file.read_bytes()
+    trained_db.unlink()
+    for command, reason in (
+        ("undo", "there is no database"),
+        ("rebuild", "is empty"),
+        ("status", "is empty"),
+    ):
+        result = nbmilter("backup", file)
+        assert (result.exit_code, reason in result.stderr, file.read_bytes()) == (1, True, good)
+        nbmilter(command)
+
+
+def test_a_new_site_can_be_backed_up_every_night(nbmilter, tmp_path):
+    nbmilter("status")
+    assert [nbmilter("backup", tmp_path / "backup.gz").exit_code for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("format", [1, FORMAT])
+def test_a_backup_with_only_its_header_is_refused(nbmilter, trained_db, tmp_path, format):
+    before = trained_db.read_bytes()
+    (file := tmp_path / "backup.gz").write_bytes(gzip.compress(MAGIC + b"%d\n" % format))
+    result = nbmilter("restore", file)
+    assert (result.exit_code, "holds no database" in result.stderr) == (1, True)
+    assert trained_db.read_bytes() == before
+
+
+@pytest.mark.parametrize("first_batch", ["spam", "other"], ids=["known mail", "new mail"])
+def test_a_restore_during_a_run_fails_that_run_and_leaves_no_label_without_one(
+    location, database, tmp_path, monkeypatch, first_batch
+):
+    site = Site(location).train(12)
+    site.run("backup", tmp_path / "backup.gz")
+
+    def messages():
+        yield from teaching.read_messages([("", raw) for raw in mail(first_batch, 2)], Settings())
+        site.run("restore", tmp_path / "backup.gz")
+        yield from teaching.read_messages([("", raw) for raw in mail("later", 2)], Settings())
+
+    monkeypatch.setattr(teaching, "MESSAGES_A_TRANSACTION", 2)
+    with pytest.raises(NbmilterError, match="restored during this run"):
+        teaching.teach(database, Settings(), messages(), spam=True)
+    assert (site.counts(), len(site.labels())) == ((12, 12), 24)

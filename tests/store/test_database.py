@@ -11,6 +11,7 @@ from milter.store.database import Database
 from milter.store.ledger import next_revision, revision
 from milter.store.schema import FORMAT, state
 from tests.programs import free_port
+from tests.site import Site
 
 
 def read_revision(location):
@@ -84,3 +85,25 @@ def test_an_unreachable_server_is_named_without_its_password():
 def test_a_malformed_sqlite_url_is_named(url):
     with pytest.raises(NbmilterError, match="malformed"):
         Database(url)
+
+
+def test_waiting_for_a_frozen_trainer_ends_and_names_it(postgresql):
+    url = postgresql.new_database()
+    with closing(Database(url)) as frozen, closing(Database(url, lock_seconds=0)) as other:
+        with frozen.writing() as holding:
+            pid = holding.exec_driver_sql("SELECT pg_backend_pid()").scalar()
+            with (
+                pytest.raises(
+                    NbmilterError, match=rf"timed out.*127\.0\.0\.1.*pg_terminate_backend\({pid}\)"
+                ),
+                other.writing(),
+            ):
+                pass
+            assert read_revision(url) == 0
+        with other.writing() as connection:
+            assert next_revision(connection) == 1
+
+
+def test_a_postgresql_database_that_knows_no_encoding_works(postgresql):
+    site = Site(postgresql.new_database("ENCODING 'SQL_ASCII' TEMPLATE template0")).train(12, "--user", "zoë")
+    assert (site.counts(), list(site.status()["users"])) == ((12, 12), ["zoë"])

@@ -1,5 +1,6 @@
 import pytest
 
+from milter.training import batch_test
 from tests.site import Site, mail
 
 ANN, BOB = ("--user", "ann@example.org"), ("--user", "bob@example.org")
@@ -111,3 +112,42 @@ def test_undoing_the_run_that_mended_swapped_folders_does_not_let_the_swap_in(si
     site.run("undo", "last")
     assert site.scores() == before
     assert "held back" in site.status()["problems"][0]
+
+
+def test_undoing_a_forced_run_holds_back_again_all_that_it_released(site):
+    flood = mail("ham", 200, 1000)
+    before = site.train(100, *ANN).scores()
+    site.learn("spam", flood, *BOB)
+    site.learn("spam", mail("spam", 1, 2000), *BOB, "--force")
+    assert "201 labels" in site.run("undo", "last").stderr
+    assert (site.counts(), site.scores()) == ((100, 100), before)
+    assert site.status()["users"]["bob@example.org"]["held"] == 200
+
+
+def test_a_held_batch_at_the_cap_evicts_nothing(tmp_path):
+    (config := tmp_path / "config.toml").write_text("ledger.max_messages = 200")
+    site = Site(tmp_path / "site.db", "--config", config).train(100, *ANN)
+    before = site.scores()
+    site.learn("spam", mail("ham", 150, 1000), *BOB)
+    site.run("rebuild")
+    assert (site.counts(), site.scores()) == ((100, 100), before)
+
+
+@pytest.mark.parametrize("count", [5, 19])
+@pytest.mark.parametrize("others", [(), BOB])
+def test_good_messages_that_are_junked_at_once_change_only_their_own_verdicts(site, count, others):
+    site.train(200, *ANN).learn("ham", mail("ham", 1, 500), *(others or ANN))
+    slipped = mail("ham", count, 1000)
+    site.learn("spam", slipped, *ANN)
+    for _ in ("as learnt", "rebuilt"):
+        assert set(site.check(slipped, *ANN)) == {"spam"}
+        assert "spam" not in site.check(mail("ham", 100, 2000), *ANN)
+        site.run("rebuild")
+
+
+def test_a_first_run_trains_no_more_small_models_for_more_users(site, monkeypatch):
+    trained, train = [], batch_test.train
+    monkeypatch.setattr(batch_test, "train", lambda *args: (trained.append(1), train(*args)))
+    accounts = {f"user{n}": (mail("spam", 10, 10 * n), mail("ham", 10, 10 * n)) for n in range(30)}
+    assert site.retrain(**accounts) == []
+    assert len(trained) == batch_test.GROUPS
