@@ -146,6 +146,14 @@ def test_metrics_add_up_over_the_workers(scratch, config, port, trained_db, nbmi
     assert values["nbmilter_database_bytes",] >= trained_db.stat().st_size
 
 
+def test_messages_sent_without_waiting_are_answered_in_order_after_the_client_is_done(scratch, config, port):
+    with Daemon(scratch, config), MilterClient(port), MilterClient(port) as client:
+        client.sendall(b"".join(transaction(SPAM) + transaction(HAM) + transaction(SPAM)))
+        client.shutdown(socket.SHUT_WR)
+        heard = b"".join(iter(lambda: client.recv(65536), b""))
+    assert re.findall(rb"X-Spam-Verdict\0 (\w+)", heard) == [b"spam", b"untrained", b"spam"]
+
+
 def test_nonsense_ends_only_its_own_connection(scratch, config, port):
     with Daemon(scratch, config) as daemon, MilterClient(port) as good, MilterClient(port) as bad:
         bad.sendall(b"EHLO example.org\r\n")

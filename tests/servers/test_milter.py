@@ -5,11 +5,10 @@ import pytest
 
 from milter.message.extract import extract
 from milter.scoring.verdict import UNSCORED, Verdict
-from milter.servers.milter.conversation import Conversation
 from milter.servers.milter.wire import ProtocolError
 from tests.mail import tag
 from tests.milter_client import edited, greeting, negotiation, packet, replies, transaction
-from tests.servers.sessions import connect, service
+from tests.servers.sessions import Answered, connect, service
 from tests.wire import FORGED, HAM, SPAM, verdict_of
 
 CONTINUE = (b"c", b"")
@@ -25,7 +24,7 @@ class Spy(SimpleNamespace):
 
 
 def started(running, *hello):
-    conversation = Conversation(connect(running))
+    conversation = Answered(connect(running))
     conversation.receive(negotiation() + greeting(*hello))
     return conversation
 
@@ -42,7 +41,7 @@ def test_only_the_end_of_a_message_is_answered():
 
 
 def test_an_old_mail_server_gets_every_reply_and_adds_the_space_itself():
-    conversation = Conversation(connect(service(Spy(), "[SPAM]")))
+    conversation = Answered(connect(service(Spy(), "[SPAM]")))
     [(_, agreed)] = replies(conversation.receive(negotiation(options=0x7F, version=2)))
     assert struct.unpack("!III", agreed) == (2, 0x11, 0)
     *steps, end = transaction(HAM, leading_space=False)
@@ -167,13 +166,13 @@ def test_an_aborted_message_leaves_nothing_behind():
 )
 def test_nonsense_is_named(data, complaint):
     with pytest.raises(ProtocolError, match=complaint):
-        Conversation(connect(service())).receive(data)
+        Answered(connect(service())).receive(data)
 
 
 def test_a_mail_server_may_be_silent_through_a_slow_upload_but_a_stranger_may_not():
     running, reasons = service(), []
     postfix, stranger = (connect(running, hang_up=reasons.append) for _ in range(2))
-    Conversation(postfix).receive(negotiation())
+    Answered(postfix).receive(negotiation())
     for session in (postfix, stranger):
         session.active_at -= 7100
     running.sweep()

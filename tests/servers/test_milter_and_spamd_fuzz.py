@@ -9,13 +9,12 @@ import zlib
 
 import pytest
 
-from milter.servers.milter.conversation import Conversation
 from milter.servers.milter.wire import ProtocolError
 from milter.servers.service import Refused
 from milter.servers.spamd import replies
 from milter.servers.spamd.request import BadRequest, RequestReader
 from tests.milter_client import greeting, negotiation, packet, transaction
-from tests.servers.sessions import connect, service
+from tests.servers.sessions import Answered, connect, service
 from tests.wire import FORGED, HAM, SPAM
 
 ROUNDS = int(os.environ.get("NBMILTER_FUZZ_ROUNDS", 1000))
@@ -58,7 +57,7 @@ def spamd_input(chance):
 
 
 def run_milter(session, pieces):
-    conversation = Conversation(session)
+    conversation = Answered(session)
     return b"".join(conversation.receive(piece) for piece in pieces)
 
 

@@ -6,6 +6,7 @@ end of a message is answered, if the mail server allows that. Nonsense raises `P
 
 from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 from milter.config import MilterSettings
 from milter.message.tagging import MAX_FORGED, is_forged, tagged_subject
@@ -21,9 +22,18 @@ _MACROS = ord("D")
 _STEPS_WITH_MACROS = (b"E", b"N", b"T", b"M")  # Sendmail gives the queue id with MAIL, Postfix from DATA on
 
 
+class Question(NamedTuple):
+    """A whole message, as the arguments of `Session.decide`."""
+
+    raw: bytearray
+    recipients: list[str]
+    reject_score: float | None
+
+
 class Conversation:
     def __init__(self, session: Session) -> None:
         self.over = False
+        self.question: Question | None = None  # while there is one, input waits for `answer`
         self._session = session
         self._unread = bytearray()
         self._needed = 0  # bytes, before the unread packet is whole
@@ -47,7 +57,7 @@ class Conversation:
         self._in_body = False
         self._forged: list[bytes] = []
         self._subject: tuple[bytes, bytes] | None = None  # the first one's name and value
-        self._answer = b""  # set when the message's fate is known early; the rest of it is then dropped
+        self._early_reply = b""  # set when the message's fate is known early; the rest of it is then dropped
 
     def receive(self, data: bytes) -> bytes:
         """The replies to the packets that `data` completes."""
@@ -60,7 +70,7 @@ class Conversation:
         replies, start, size = [], 0, len(data)
         prefix = wire.PREFIX.unpack_from
         self._needed = 5
-        while size - start >= 5:
+        while size - start >= 5 and not self.question:
             length, letter = prefix(data, start)
             if not 0 < length <= wire.MAX_PACKET:
                 raise ProtocolError(f"a packet claims {length} bytes, so this is not the milter protocol")
@@ -79,9 +89,17 @@ class Conversation:
             elif letter in self._answered:
                 replies.append(wire.CONTINUE)
         self._unread[:] = data[start:]
-        if self._raw:
+        if self._raw and not self.question:
             self._hold()
         return b"".join(replies)
+
+    def answer(self, decision: Decision) -> bytes:
+        """The reply to the message in `question`, and those to the packets that came after it."""
+        self._session.report([decision], len(self._raw), self._queue_id())
+        reply = wire.smtp_reply(REJECTED) if decision.rejected else self._tag(decision) + wire.CONTINUE
+        self.question = None
+        self._on_abort(b"")
+        return reply + self.receive(b"") if self._unread else reply
 
     def _negotiate(self, data: bytes) -> bytes:
         version, actions, offered = wire.OPTIONS.unpack_from(data.ljust(wire.OPTIONS.size, b"\0"))
@@ -112,7 +130,7 @@ class Conversation:
         self._session.release()  # so that a reload counts from here
         self._session.hold()
         if wire.macro(macros, b"auth_authen") and not self._settings.score_authenticated:
-            self._answer = wire.CONTINUE
+            self._early_reply = wire.CONTINUE
         elif self._client[1]:
             # The mail server shows a milter everything but the Received line that it has just added.
             self._raw += b"Received: from %s (%s [%s])\r\n" % (self._helo, *self._client)
@@ -122,7 +140,7 @@ class Conversation:
             self._recipients.append(data[:MAX_NAME].partition(b"\0")[0].decode(errors="replace"))
 
     def _on_header(self, data: bytes) -> None:
-        if self._answer:
+        if self._early_reply:
             return
         self._raw += data[:-1].replace(b"\0", self._colon, 1) + b"\r\n"
         if data[:3].lower() not in (b"x-s", b"x-n", b"sub"):
@@ -136,7 +154,7 @@ class Conversation:
             self._subject = (name, value)
 
     def _on_body(self, data: bytes) -> None:
-        if self._answer:
+        if self._early_reply:
             return
         if not self._in_body:
             self._in_body = True
@@ -145,10 +163,12 @@ class Conversation:
 
     def _on_end_of_message(self, data: bytes) -> bytes:
         self._on_body(data)
-        if not self._answer:
+        if not self._early_reply:
             self._hold()
-        reply = self._answer or self._judge()
-        self._on_abort(b"")
+        if reply := self._early_reply:
+            self._on_abort(b"")
+        else:
+            self.question = Question(self._raw, self._recipients, self._settings.reject_score)
         return reply
 
     def _on_abort(self, data: bytes) -> None:
@@ -171,14 +191,9 @@ class Conversation:
     def _refuse(self, refused: Refused) -> None:
         self._raw = bytearray()
         # A trial must not change what becomes of mail, and a milter can let it by unread.
-        self._answer = wire.CONTINUE if self._session.settings.trial else wire.smtp_reply(refused.smtp_reply)
-
-    def _judge(self) -> bytes:
-        decision = self._session.decide(self._raw, self._recipients, self._settings.reject_score)
-        self._session.report([decision], len(self._raw), self._queue_id())
-        if decision.rejected:
-            return wire.smtp_reply(REJECTED)
-        return self._tag(decision) + wire.CONTINUE
+        self._early_reply = (
+            wire.CONTINUE if self._session.settings.trial else wire.smtp_reply(refused.smtp_reply)
+        )
 
     def _queue_id(self) -> str:
         for step in _STEPS_WITH_MACROS:
