@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from milter.config import Settings
 from milter.errors import describe
-from milter.message.extract import Reading, extract, read
+from milter.message.extract import Reading, extract_many, read_many
 from milter.message.tagging import retag_head
 from milter.scoring.model import Model
 from milter.scoring.verdict import UNSCORED, Verdict
@@ -70,16 +70,14 @@ def _score(
     model: Model | None, raws: Sequence[Raw], settings: Settings, users: Sequence[str]
 ) -> list[tuple[Verdict, Reading | None]]:
     try:
-        readings: list[Reading | None] = [None] * len(raws)
+        readings: Sequence[Reading | None] = [None] * len(raws)
         if settings.history:  # only then is the identity worth its time
-            readings = [read(raw, settings.subject_tag, settings.authserv_id) for raw in raws]
-        if model is None:
-            return [(UNSCORED, reading) for reading in readings]
-        extracts = [
-            reading.extract if reading else extract(raw, settings.subject_tag, settings.authserv_id)
-            for raw, reading in zip(raws, readings, strict=True)
-        ]
-        return list(zip(model.verdicts(extracts, users), readings, strict=True))
+            readings = whole = read_many(raws, settings.subject_tag, settings.authserv_id)
+            extracts = [reading.extract for reading in whole]
+        else:
+            extracts = extract_many(raws, settings.subject_tag, settings.authserv_id)
+        verdicts = model.verdicts(extracts, users) if model else [UNSCORED] * len(raws)
+        return list(zip(verdicts, readings, strict=True))
     except Exception as error:  # whatever went wrong, the mail must still be delivered
         if len(raws) > 1:
             return [result for raw in raws for result in _score(model, [raw], settings, users)]

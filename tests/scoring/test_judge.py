@@ -26,8 +26,8 @@ def test_without_a_model_mail_is_unscored():
 
 
 def test_a_message_that_fails_is_unscored_and_logged_and_its_batch_goes_on(monkeypatch, caplog):
-    extract = judging.extract
-    monkeypatch.setattr(judging, "extract", lambda raw, *rest: extract(raw, *rest) if raw else 1 / 0)
+    extract = judging.extract_many
+    monkeypatch.setattr(judging, "extract_many", lambda raws, *_: extract(raws) if all(raws) else 1 / 0)
     assert [each.kind for each in judge_many(MODEL, [SPAM, b"", HAM], Settings())] == [
         "spam",
         "unscored",
@@ -53,7 +53,7 @@ def test_a_trial_rejects_nothing_and_leaves_the_subject():
 
 
 def test_a_fault_is_logged_without_the_mail_that_caused_it(monkeypatch, caplog):
-    monkeypatch.setattr(judging, "extract", lambda raw, *_: raw.decode())
+    monkeypatch.setattr(judging, "extract_many", lambda raws, *_: raws[0].decode())
     assert judge(MODEL, b"Subject: diagnosis \xff\n\n", Settings()) == UNSCORED
     assert "UnicodeDecodeError" in caplog.text
     assert "diagnosis" not in caplog.text
