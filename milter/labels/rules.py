@@ -82,9 +82,11 @@ def _rule_from(user: str, sender: str, acts: Sequence[Sourced], kept: Sequence[S
     if spam := acts[-1][0].spam:
         acts, needed = _since_last_kept(acts, kept), OCCASIONS_TO_BLOCK
         routes = _routes(kept) - _routes(acts)
+        if is_list(sender):
+            acts = _not_about_an_author(acts)
     else:
         needed, routes = OCCASIONS_TO_ALLOW, _routes(acts)
-    if len({label.run for label, _ in acts}) < (OCCASIONS_FOR_A_LIST if is_list(sender) else needed):
+    if _occasions(acts) < (OCCASIONS_FOR_A_LIST if is_list(sender) else needed):
         return None
     return Rule(
         user=user,
@@ -135,6 +137,21 @@ def _since_last_kept(junked: Sequence[Sourced], kept: Sequence[Sourced]) -> list
         elif source.received >= newest_kept:
             standing.append((label, source))
     return standing
+
+
+def _not_about_an_author(junked: Sequence[Sourced]) -> list[Sourced]:
+    """Junking one author's posts until they are blocked says nothing against the rest of a list."""
+    by_author = defaultdict(list)
+    for label, source in junked:
+        by_author[source.address].append((label, source))
+    others = (
+        posts for name, posts in by_author.items() if not name or _occasions(posts) < OCCASIONS_TO_BLOCK
+    )
+    return [post for posts in others for post in posts]
+
+
+def _occasions(acts: Iterable[Sourced]) -> int:
+    return len({label.run for label, _ in acts})
 
 
 def _routes(mail: Iterable[Sourced]) -> set[str]:

@@ -132,6 +132,12 @@ def test_a_mailing_list_takes_five_occasions(site):
     assert site.reasons([later], BOB) == {"learnt-block"}
 
 
+def test_blocking_some_authors_on_a_list_leaves_the_others(site):
+    for start, pest in (6000, "troll@example.com"), (7000, "bore@example.com"):
+        site.correct("spam", issues("ham", 3, pest, start, more=LIST), BOB)
+    assert (len(site.rules()), site.reasons(posts("ham"), BOB)) == (2, {"model"})
+
+
 def test_a_spammers_own_signature_does_not_vouch_for_a_borrowed_list_id(site):
     *rescued, later = posts("spam", through="lists.example.org")
     site.correct("ham", rescued[:5], BOB)
