@@ -19,7 +19,7 @@ from milter.training.history import History
 from milter.training.report import Judged, judged_by_people
 from milter.training.status import Status, read_status
 
-REMEMBER_SECONDS = 30
+REMEMBER_SECONDS = 600
 
 T = TypeVar("T")
 
@@ -64,9 +64,10 @@ class Site:
         return {each.scoring.id: kind for each in self.judged() if (kind := each.mistake)}
 
     def remember(self, name: str, read: Callable[[], T]) -> T:
-        """For what takes a pass over the ledger: read again when that changes, and after a while anyway."""
+        """For what takes a pass over the ledger: read again once it or the model changes, or time passes."""
         with self.database.reading() as connection:
-            version = ledger.revision(connection), time.monotonic() // REMEMBER_SECONDS
+            head = self._stored.stored_head(connection)
+            version = ledger.revision(connection), head, time.monotonic() // REMEMBER_SECONDS
         known, value = self._remembered.get(name, (None, None))
         if known != version:
             self._remembered[name] = (version, value := read())

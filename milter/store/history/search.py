@@ -42,7 +42,7 @@ def search(database: HistoryDatabase, query: Query, limit: int) -> list[Entry]:
         time, number = recipients.c.time, recipients.c.id
         conditions.append(recipients.c.user == query.user)
     # The expression keeps SQLite from the index by verdict, whose matches would all have to be sorted.
-    verdict = entries.c.verdict + ""
+    verdict = entries.c.verdict + "" if database.path else entries.c.verdict
     if query.verdict:
         conditions.append(verdict == query.verdict)
     if query.disagreements:
