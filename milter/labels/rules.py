@@ -34,6 +34,7 @@ class Rule(msgspec.Struct, frozen=True, array_like=True):
     label: int = 0  # the id of the latest label behind it
     written_by: tuple[str, ...] = ()  # the `sender_keys` of a copy rule's message
     brief: bool = False  # that message says so little that anyone might write the same
+    failed_dmarc: bool = False  # that message did, as forwarded mail may, and was wanted all the same
 
 
 class Source(NamedTuple):

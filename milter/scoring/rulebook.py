@@ -191,7 +191,7 @@ def _learnt_rule_holds(rule: Rule, origin: Origin, sure_spam: bool) -> bool:
     if rule.action == "block":  # what was junked may have been a forgery of this, the real sender
         is_real = as_wanted_mail_came or (origin.authenticated and not rule.authenticated)
         return origin.dmarc == "fail" or not is_real
-    if origin.dmarc == "fail":
+    if origin.dmarc == "fail" and not rule.failed_dmarc:
         return False
     # Anyone can sign a copied text or List-Id as their own. A signature vouches only for the address.
     vouched_for = origin.authenticated and not (is_copy(rule.sender) or is_list(rule.sender))

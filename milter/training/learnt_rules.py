@@ -61,4 +61,5 @@ def _copy_rule(label: Label, shared: Label | None, extract: Extract, fingerprint
         label=label.id,
         written_by=tuple(sender_keys(origin.address, origin.list_id)),
         brief=len(set(fingerprint.tolist())) < MIN_DISTINCT_HASHES,
+        failed_dmarc=origin.dmarc == "fail",
     )

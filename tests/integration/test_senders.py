@@ -153,6 +153,17 @@ def test_replies_to_a_users_mail_and_bounces_of_it_are_ham(person, site):
     assert site.kinds([*others, bounce_of(sent.replace(b"offer-17", b"other"))], person.address) == {"spam"}
 
 
+def test_a_watch_counts_each_junking_as_an_occasion_and_reads_sent_mail(person, site):
+    write(person, "first@example.org", "first@example.org")
+    junked = [person.put("INBOX", b"X-Spam-Verdict: ham\n" + raw) for raw in issues("ham", 3)]
+    with person.running("retrain", "--watch"):
+        wait_until(lambda: site.reasons(reply_from("first@example.org", "first@example.org")) == {"reply"})
+        for issue in junked:
+            person.move(issue, "INBOX", "Junk")
+            wait_until(lambda issue=issue: site.kinds([issue], person.address) == {"spam"})
+        assert site.ruled() == [("block", NEWS, person.address)]
+
+
 def test_mail_from_a_correspondent_starts_ahead_for_that_user_unless_it_is_forged(person, site):
     def score(user, **headers):
         return site.check(issues("spam", 1, CLIENT, **headers), "--user", user, field="score")[0]

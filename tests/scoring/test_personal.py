@@ -60,6 +60,12 @@ def test_a_correction_holds_for_a_near_copy_from_anyone(site):
     assert (len(site.rules()), len(site.rules("--copies"))) == (0, 1)
 
 
+def test_rescuing_mail_that_failed_dmarc_holds_for_its_copies_but_not_for_its_sender(site):
+    rescued, later = issues("spam", 2, dmarc="fail")
+    site.correct("ham", [rescued], BOB)
+    assert site.check([rescued, near_copy(rescued), later], "--user", BOB) == ["ham", "ham", "spam"]
+
+
 @pytest.mark.parametrize("text", ["", "Subject: Invoice 1234\n\nSee attached.\n"])
 def test_a_message_that_says_next_to_nothing_has_copies_only_from_its_sender(site, text):
     junked, others = (f"From: {name}@example.org\n{text}".encode() for name in ("crook", "supplier"))
@@ -214,7 +220,8 @@ def test_a_removed_rule_stays_away_with_its_copies_until_its_user_acts_again(sit
     junked = issues("ham", 4)
     site.correct("spam", junked[:3], BOB)
     site.run("rules", "--remove", site.rules()[0]["id"])
-    site.run("rebuild")
+    site.run("allow", NEWS, "--user", ANN)
+    site.run("forget", "--user", ANN)  # which rebuilds
     assert (site.rules("--copies"), site.kinds([near_copy(junked[0]), junked[3]], BOB)) == ([], {"ham"})
     site.correct("spam", junked[3:], BOB)
     assert site.ruled() == [("block", NEWS, BOB)]
