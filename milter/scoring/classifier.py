@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from milter.config import ModelSettings
 from milter.labels.label import Strength
-from milter.message.features import FIELD_SIZES, STAGE_ENDS
+from milter.message.features import FIELD_SIZES, STAGE_ENDS, WORDS
 from milter.scoring.lesson import FLAGGED, PASSED, Lessons
 from nbcore.calibration import sigmoid
 from nbcore.online import UNIT, OnlineBernoulli, OnlineMultinomial, Samples
@@ -24,18 +24,26 @@ ALPHAS = {"multinomial": 0.09, "bernoulli": 0.2}
 _COUNTERS = {"multinomial": OnlineMultinomial, "bernoulli": OnlineBernoulli}
 
 # Features overlap, so twice as many are little more than the same evidence.
-_USUAL_LENGTHS, _LENGTH_POWER = np.array([[1000], [1000], [1000], [100]]), 0.85
+_USUAL_LENGTHS, _LENGTH_POWER = np.array([[1000], [1000], [1000], [100]]), 0.83
 _PRIOR_FEATURES = 20  # with a log ratio of 1, which steady the typical ratio of a short field
 # A short opening scores high by chance more often than a long one, so it has more to prove.
 _OPENING_HANDICAPS = np.append(0.4 / np.sqrt(STAGE_ENDS[:-1]), 0)
-_SPAM_OPENING = 0.02  # from this score an opening speaks for the whole message
+# So has one after which the text does not turn plainly good: newsletters often start like spam.
+_PLAINLY_GOOD, _NOT_PADDED_HANDICAP = -0.23, 0.15
+_PRIOR_REST = 50  # neutral features, which steady the score of a short rest
+_SPAM_OPENING = 0.02  # from this score, after those handicaps, an opening speaks for the whole message
 
 _MARGIN, _SOFTNESS = 0.09, 0.045  # a field that is right by the margin learns a message at half weight
 _OTHER_FIELDS_SHARE = 0.4  # of the score by which a field's need of a message is judged
 _LEAST_WEIGHT = 0.06
 
-# How far the rest of the mail may score against a label before it is doubtful
-_DOUBT = {"left ham": 0.06, "left spam": 0.0, "ham": 0.08, "spam": 0.05, "junked": 0.10}
+# How far the rest of the mail may score against a label before it is doubtful, by the label's strength.
+# Ham that was left in the inbox gets no leeway, as that is where missed spam lies. A rescue is never
+# doubted: wanted mail that looks like spam can be learnt in no other way, and a slip there loses no mail.
+_LEEWAY = np.zeros((len(Strength), 2))  # for ham, for spam
+_LEEWAY[Strength.LEFT] = 0.0, 0.1
+_LEEWAY[Strength.FOUND] = _LEEWAY[Strength.BULK] = 0.08, 0.05
+_LEEWAY[Strength.ACT] = np.inf, 0.18
 _DOUBT_SOFTNESS = 1 / 60
 _EARLY_DOUBT = 0.3  # over the root of the rarer class's messages: a young model doubts less
 
@@ -69,7 +77,8 @@ class Classifier:
         typical_ratios = np.sqrt((evidence.squares + _PRIOR_FEATURES) / (evidence.known + _PRIOR_FEATURES))
         divisors = lengths * typical_ratios
         by_stage = evidence.total / divisors
-        openings = (by_stage * USUAL_WEIGHTS[:, None]).sum(axis=1) - _OPENING_HANDICAPS
+        handicaps = _OPENING_HANDICAPS + _not_padded(samples, evidence.total, typical_ratios)
+        openings = (by_stage * USUAL_WEIGHTS[:, None]).sum(axis=1) - handicaps
         last = np.where(openings.max(axis=1) > _SPAM_OPENING, openings.argmax(axis=1), len(STAGE_ENDS) - 1)
         each = np.arange(len(samples))
         return Scores(by_stage[each, :, last], by_stage[:, :, -1], last, divisors[each, :, last])
@@ -102,15 +111,19 @@ class Classifier:
         """From 0 to 1. A wrong label surprises the model most, so without this it would count most."""
         if not self.ready:
             return np.ones(len(lessons))
-        spam, strength, verdict = lessons["spam"], lessons["strength"], lessons["verdict"]
-        tolerated = np.where(spam, _DOUBT["spam"], _DOUBT["ham"])
-        left = strength == Strength.LEFT
-        tolerated[left] = np.where(spam[left], _DOUBT["left spam"], _DOUBT["left ham"])
-        tolerated[
-            spam & ((strength == Strength.ACT) | ((strength == Strength.BULK) & (verdict == PASSED)))
-        ] = _DOUBT["junked"]
-        # Wanted mail that looks like spam can be learnt in no other way, and this mistake loses no mail.
-        wanted = ~spam & ((strength == Strength.ACT) | ((strength == Strength.BULK) & (verdict == FLAGGED)))
-        tolerated[wanted | lessons["forced"]] = np.inf
+        spam, strength = lessons["spam"], lessons["strength"]
+        # Someone back from a holiday corrects many messages at once, and means each of them.
+        corrects = (strength == Strength.BULK) & (lessons["verdict"] == np.where(spam, PASSED, FLAGGED))
+        leeway = _LEEWAY[np.where(corrects, Strength.ACT, strength), spam.astype(np.intp)]
+        leeway[lessons["forced"]] = np.inf
         early = _EARLY_DOUBT / np.sqrt(min(self.ham, self.spam))
-        return sigmoid((margins + tolerated + early) / _DOUBT_SOFTNESS)
+        return sigmoid((margins + leeway + early) / _DOUBT_SOFTNESS)
+
+
+def _not_padded(samples: Samples, totals: Floats, typical_ratios: Floats) -> Floats:
+    """For each opening, a handicap that shrinks to nothing as the words after it turn plainly good."""
+    total, length = totals[:, WORDS], samples.lengths[:, WORDS].cumsum(axis=1)
+    rest = (total[:, -1:] - total) / (length[:, -1:] - length + _PRIOR_REST) / typical_ratios[:, WORDS, -1:]
+    handicaps: Floats = _NOT_PADDED_HANDICAP * np.minimum(np.maximum(1 - rest / _PLAINLY_GOOD, 0), 1)
+    handicaps[:, -1] = 0  # that opening is the whole message
+    return handicaps

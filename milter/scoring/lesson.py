@@ -10,7 +10,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from milter.labels.label import Label
+from milter.labels.label import Label, Strength
 from milter.message.features import FIELDS
 
 Lessons = NDArray[Any]
@@ -60,9 +60,9 @@ def new_lessons(labels: Iterable[Label]) -> Lessons:
 def in_learning_order(lessons: Lessons) -> Lessons:
     """By identity, which is as good as random and depends on nothing else.
 
-    What we passed and is now called spam comes last, so that all the other mail is there to question it.
+    What we passed and was then found in Junk comes last, so that all the other mail is there to question it.
     """
-    disputed = lessons["spam"] & (lessons["verdict"] == PASSED)
+    disputed = lessons["spam"] & (lessons["verdict"] == PASSED) & (lessons["strength"] < Strength.BULK)
     return lessons[np.lexsort((keys_of(lessons).byteswap(), disputed))]
 
 

@@ -10,12 +10,13 @@ from milter.scoring.verdict import THRESHOLD
 
 USUAL_BUDGET = 0.001
 # With the usual budget, the right threshold lies between these scores on all the mail that was tried.
-_LOWEST, _HIGHEST = 0.01, 0.07
+_LOWEST, _HIGHEST = 0.005, 0.07
 _PER_LOG_BUDGET = 0.012  # by how much they move for a budget that is e times as large
-_PER_LOG_IMBALANCE = 0.02  # and for e times as much spam as ham
-_SAFETY = 0.008
-_ERROR = 0.25  # of the estimate, over the root of the ham that it rests on
-_SLIPS = 2  # messages that people may have rescued or answered by mistake
+_PER_LOG_IMBALANCE = 0.04  # and for e times as much spam to each good message
+_USUAL_IMBALANCE = 2  # up to which they do not move
+_HAM_TO_PROVE = 300  # with this much ham, the threshold may go half way from the highest to the lowest
+_SAFETY = 0.012  # added at the end: new mail is always a little unlike the old
+_SLIPS = 4  # messages that people may have rescued or answered by mistake
 _RESCUED_SHARE = 0.5  # of lost ham
 _NO_POINTS = -2.5  # the log-odds that get 0 points
 
@@ -48,11 +49,14 @@ def threshold_score(calibration: Calibration, budget: float) -> float:
     ham, allowed = calibration.ham, budget * calibration.ham
     shift = _PER_LOG_BUDGET * math.log(USUAL_BUDGET / budget)
     # The model leans towards the class that it has seen more of.
-    imbalance = _PER_LOG_IMBALANCE * math.log(max((calibration.spam + 1) / (ham + 1), 1))
+    imbalance = _PER_LOG_IMBALANCE * math.log(max((calibration.spam + 1) / (ham + 1) / _USUAL_IMBALANCE, 1))
+    highest = _HIGHEST + shift + imbalance
+    # Clean results prove little until there are enough of them.
+    lowest = _LOWEST + shift + (_HIGHEST - _LOWEST) * _HAM_TO_PROVE / (_HAM_TO_PROVE + ham)
     expected = _lowest_within(calibration.ham_lost, allowed)
-    in_band = min(max(expected, _LOWEST + shift), _HIGHEST + shift + imbalance)
+    in_band = min(max(expected, lowest + imbalance), highest)
     shown = _lowest_within(calibration.ham_surely_lost, allowed * _RESCUED_SHARE + _SLIPS)
-    cautious = max(in_band, min(shown, expected)) + _SAFETY + _ERROR / math.sqrt(ham + 1)
+    cautious = max(in_band, min(shown, expected)) + _SAFETY
     return max(cautious, -calibration.intercept / calibration.slope)  # never below even odds
 
 
