@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 from milter.training.files import read_index, read_message
 from milter.training.parallel import parallel_map
@@ -66,7 +67,8 @@ class Bogofilter:
 
 
 def run(corpus, files, scenario, seed):
-    with tempfile.TemporaryDirectory() as folder:
+    # The scenarios fill the cores already, so each trainer is spared starting processes of its own.
+    with tempfile.TemporaryDirectory() as folder, mock.patch("milter.training.stored_mail.parallel_map", map):
         ours = Nbmilter(Path(folder, "site.db"))
         outcome = live(ours, corpus, scenario, seed)
         return outcome, ours.status(), live(Bogofilter(folder, files), corpus, scenario, seed)

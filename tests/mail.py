@@ -19,14 +19,14 @@ def demo_mail(name):
 
 def synthetic(topic, number):
     """A message whose words are partly common ones, and partly those of its topic. The same every time."""
-    rng, common, own = random.Random(f"{topic} {number}"), _words("common", 300), _words(topic, 120)
+    rng, common, own = random.Random(f"{topic} {number}"), words_of("common", 300), words_of(topic, 120)
     subject = " ".join(rng.choices(own, k=2) + rng.choices(common, k=2))
     body = " ".join(rng.choice(own if rng.random() < 0.4 else common) for _ in range(60))
     return f"From: {rng.choice(own)}@example.net\nSubject: {subject}\n\n{body}\n".encode()
 
 
 @cache
-def _words(seed, count):
+def words_of(seed, count):
     rng = random.Random(seed)
     return ["".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=rng.randint(3, 8))) for _ in range(count)]
 

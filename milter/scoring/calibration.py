@@ -33,6 +33,7 @@ _SPAM_AS_HAM = {UNJUDGED: (0.005, 100), PASSED: (0.3, 5), FLAGGED: (0.002, 200),
 _HAM_AS_SPAM = {UNJUDGED: (0.005, 100), PASSED: (0.003, 200), FLAGGED: (0.5, 1e9), _SURE: (0.002, 200)}
 _SITE_MISSES = 3  # a user's habit with missed spam starts as the site's, which is worth this many misses
 _PREDICTED_SHARE = 0.5  # little ham scores near the threshold, so a count of it is too rough to go by alone
+_SLIPS_MARGIN = 1.5  # the rate of slips rests on a few of them, and may well be this much higher
 
 _RECENT_SPAM = 1000  # messages, of which the catch rate is told
 _SETTLED = 14 * 86400  # seconds after which caught spam has its label too, and not only the missed
@@ -90,7 +91,7 @@ def fit(lessons: Lessons) -> Calibration:
         ham=float((1 - spam).sum()),
         spam=float(spam.sum()),
         ham_lost=_at_or_above(scores, ham),
-        ham_surely_lost=_at_or_above(scores, (1 - spam) * wanted),
+        ham_surely_lost=_at_or_above(scores, _less_slips(wanted, scores, spam)),
         spam_caught=_at_or_above(scores, spam),
         left_in_inbox=float(rates.spam_as_ham[PASSED]),
         recent=recent,
@@ -150,6 +151,17 @@ def _better_line(line: Floats, design: Floats, spam: Floats) -> Floats:
         step = np.linalg.solve(curvature, gradient)
         line = line + step / max(np.sqrt(step @ _PRIOR_PRECISION @ step), 1)
     return line
+
+
+def _less_slips(wanted: np.ndarray, scores: Floats, spam: Floats) -> Floats:
+    """1 for each message that someone rescued or answered, less the spam that they did that to by mistake.
+
+    Lost ham crowds near the threshold, so what was wanted among the plainer half of spam shows the rate.
+    """
+    plain = scores > np.median(scores[spam > 0.5] if (spam > 0.5).any() else 0)
+    slip_rate = np.count_nonzero(wanted & plain) / max(spam[plain].sum(), 1)
+    amounts: Floats = wanted - _SLIPS_MARGIN * slip_rate * spam
+    return amounts
 
 
 def _at_or_above(scores: Floats, amounts: Floats) -> tuple[float, ...]:

@@ -48,7 +48,7 @@ def decide(
     reject_score: float | None = None,
 ) -> list[Decision]:
     """What to do with each of some messages to the same `recipients`, whose addresses are as written."""
-    users = tuple(dict.fromkeys(filter(None, map(settings.user, recipients))))
+    users = tuple(dict.fromkeys(user for each in recipients for user in settings.users(each) if user))
     may_reject = reject_score is not None and not settings.trial
     decisions = []
     for verdict, reading in _score(model, raws, settings, users):

@@ -10,13 +10,14 @@ from milter.scoring.verdict import THRESHOLD
 
 USUAL_BUDGET = 0.001
 # With the usual budget, the right threshold lies between these scores on all the mail that was tried.
-_LOWEST, _HIGHEST = 0.005, 0.07
+_LOWEST, _HIGHEST = 0.005, 0.085
 _PER_LOG_BUDGET = 0.012  # by how much they move for a budget that is e times as large
 _PER_LOG_IMBALANCE = 0.04  # and for e times as much spam to each good message
 _USUAL_IMBALANCE = 2  # up to which they do not move
-_HAM_TO_PROVE = 300  # with this much ham, the threshold may go half way from the highest to the lowest
+_HAM_TO_PROVE = 230  # with this much ham, the threshold may go half way from the highest to the lowest
 _SAFETY = 0.012  # added at the end: new mail is always a little unlike the old
-_SLIPS = 4  # messages that people may have rescued or answered by mistake
+_AIM = 0.7  # of the budget, as a threshold that is too low costs more than one too high
+_SLIPS = 3  # messages that people may have rescued or answered by mistake
 _RESCUED_SHARE = 0.5  # of lost ham
 _NO_POINTS = -2.5  # the log-odds that get 0 points
 
@@ -53,10 +54,10 @@ def threshold_score(calibration: Calibration, budget: float) -> float:
     highest = _HIGHEST + shift + imbalance
     # Clean results prove little until there are enough of them.
     lowest = _LOWEST + shift + (_HIGHEST - _LOWEST) * _HAM_TO_PROVE / (_HAM_TO_PROVE + ham)
-    expected = _lowest_within(calibration.ham_lost, allowed)
+    expected = _lowest_within(calibration.ham_lost, allowed * _AIM)
     in_band = min(max(expected, lowest + imbalance), highest)
     shown = _lowest_within(calibration.ham_surely_lost, allowed * _RESCUED_SHARE + _SLIPS)
-    cautious = max(in_band, min(shown, expected)) + _SAFETY
+    cautious = max(in_band, shown) + _SAFETY
     return max(cautious, -calibration.intercept / calibration.slope)  # never below even odds
 
 
@@ -65,4 +66,5 @@ def at_score(curve: tuple[float, ...], score: float) -> float:
 
 
 def _lowest_within(lost: tuple[float, ...], allowed: float) -> float:
-    return float(THRESHOLDS[min(sum(each > allowed for each in lost), len(THRESHOLDS) - 1)])
+    too_low = np.flatnonzero(np.array(lost[:-1]) > allowed)
+    return float(THRESHOLDS[too_low[-1] + 1 if len(too_low) else 0])

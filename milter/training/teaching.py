@@ -12,7 +12,7 @@ from milter.config import Settings
 from milter.errors import NbmilterError
 from milter.labels.label import ADMIN, Label, Strength, class_name
 from milter.labels.standing import Outcome
-from milter.message.extract import Extract, read
+from milter.message.extract import Extract, read_many
 from milter.progress import progress
 from milter.store import removal
 from milter.store.database import Database
@@ -58,7 +58,7 @@ def read_messages(found: Iterable[files.Message], settings: Settings) -> Iterato
     now = time.time()
 
     def read_batch(batch: list[files.Message]) -> list[Message]:
-        readings = (read(raw, settings.subject_tag, settings.authserv_id) for _, raw in batch)
+        readings = read_many([raw for _, raw in batch], settings.subject_tag, settings.authserv_id)
         return [Message.of(each.identity, each.extract, each.tagged, now) for each in readings]
 
     with progress("Reading") as advance:

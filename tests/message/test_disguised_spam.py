@@ -4,13 +4,10 @@ import random
 
 import pytest
 
-from milter.config import ModelSettings
-from milter.message.extract import extract, read
-from milter.message.features import features
-from milter.scoring.model import Model
-from milter.scoring.replay import train
+from milter.message.extract import extract
 from tests.mail import demo_mail
 from tests.message.samples import multipart, part
+from tests.scoring.teaching import rebuilt
 
 PHRASES = {
     ("Chinese", True): "优惠代开发票 价格最低欢迎咨询 恭喜您中了大奖 汇款领取奖金 免费赠送 点击链接赚钱",
@@ -50,12 +47,8 @@ def judge():
     mail = [(raw, label == "spam") for label in ("spam", "ham") for raw in demo_mail(f"train-{label}")]
     mail += [(in_language(*kind, number), kind[1]) for kind in PHRASES for number in range(15)]
     mail += [(wordless(kind, number), True) for kind in WORDLESS for number in range(8)]
-    mail.sort(key=lambda pair: read(pair[0]).identity)
-    found = features([extract(raw) for raw, _ in mail])
-    model = Model(ModelSettings())
-    examples = [(each, spam, "meant") for each, (_, spam) in zip(found, mail, strict=True)]
-    train(model, examples, lambda places: [found[place] for place in places])
-    return lambda raw: model.judge_many([extract(raw)])[0]
+    model, _ = rebuilt([raw for raw, spam in mail if spam], [raw for raw, spam in mail if not spam])
+    return lambda raw: model.verdicts([extract(raw)])[0]
 
 
 def as_page(raw, change=str):
