@@ -114,7 +114,7 @@ class _Mailbox:
 
 
 def live(spam_filter, corpus, scenario, seed=0):
-    """`corpus` is a list of `Mail` in the order of arrival. Two filters meet the same people's same choices."""
+    """`corpus` lists `Mail` in the order of arrival. With one seed, any filter meets the same choices."""
     rng = random.Random(seed)
     corpus = _with_spam_share(corpus, scenario.spam_share, rng)
     first, newsletters = int(len(corpus) * scenario.first_share), _newsletters(corpus)

@@ -38,12 +38,13 @@ _OTHER_FIELDS_SHARE = 0.4  # of the score by which a field's need of a message i
 _LEAST_WEIGHT = 0.06
 
 # How far the rest of the mail may score against a label before it is doubtful, by the label's strength.
-# Ham that was left in the inbox gets no leeway, as that is where missed spam lies. A rescue is never
-# doubted: wanted mail that looks like spam can be learnt in no other way, and a slip there loses no mail.
+# Ham that was left in the inbox gets no leeway, as that is where missed spam lies.
 _LEEWAY = np.zeros((len(Strength), 2))  # for ham, for spam
 _LEEWAY[Strength.LEFT] = 0.0, 0.1
 _LEEWAY[Strength.FOUND] = _LEEWAY[Strength.BULK] = 0.08, 0.05
-_LEEWAY[Strength.ACT] = np.inf, 0.18
+_LEEWAY[Strength.ACT] = 0.1, 0.18
+# A rescue is never doubtful: wanted mail that looks like spam can be learnt in no other way.
+_LEAST_BELIEF_IN_A_RESCUE = 0.55
 _DOUBT_SOFTNESS = 1 / 60
 _EARLY_DOUBT = 0.3  # over the root of the rarer class's messages: a young model doubts less
 
@@ -114,10 +115,13 @@ class Classifier:
         spam, strength = lessons["spam"], lessons["strength"]
         # Someone back from a holiday corrects many messages at once, and means each of them.
         corrects = (strength == Strength.BULK) & (lessons["verdict"] == np.where(spam, PASSED, FLAGGED))
-        leeway = _LEEWAY[np.where(corrects, Strength.ACT, strength), spam.astype(np.intp)]
-        leeway[lessons["forced"]] = np.inf
+        strength = np.where(corrects, Strength.ACT, strength)
         early = _EARLY_DOUBT / np.sqrt(min(self.ham, self.spam))
-        return sigmoid((margins + leeway + early) / _DOUBT_SOFTNESS)
+        belief = sigmoid((margins + _LEEWAY[strength, spam.astype(np.intp)] + early) / _DOUBT_SOFTNESS)
+        least = np.where(
+            lessons["forced"], 1, (~spam & (strength == Strength.ACT)) * _LEAST_BELIEF_IN_A_RESCUE
+        )
+        return np.maximum(belief, least)
 
 
 def _not_padded(samples: Samples, totals: Floats, typical_ratios: Floats) -> Floats:

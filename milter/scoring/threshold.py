@@ -17,7 +17,7 @@ _USUAL_IMBALANCE = 2  # up to which they do not move
 _HAM_TO_PROVE = 230  # with this much ham, the threshold may go half way from the highest to the lowest
 _SAFETY = 0.012  # added at the end: new mail is always a little unlike the old
 _AIM = 0.7  # of the budget, as a threshold that is too low costs more than one too high
-_SLIPS = 3  # messages that people may have rescued or answered by mistake
+_FEW_RESCUES = 8  # so many are mended by learning them, and need not cost caught spam
 _RESCUED_SHARE = 0.5  # of lost ham
 _NO_POINTS = -2.5  # the log-odds that get 0 points
 
@@ -56,7 +56,7 @@ def threshold_score(calibration: Calibration, budget: float) -> float:
     lowest = _LOWEST + shift + (_HIGHEST - _LOWEST) * _HAM_TO_PROVE / (_HAM_TO_PROVE + ham)
     expected = _lowest_within(calibration.ham_lost, allowed * _AIM)
     in_band = min(max(expected, lowest + imbalance), highest)
-    shown = _lowest_within(calibration.ham_surely_lost, allowed * _RESCUED_SHARE + _SLIPS)
+    shown = _lowest_within(calibration.ham_surely_lost, allowed * _RESCUED_SHARE + _FEW_RESCUES)
     cautious = max(in_band, shown) + _SAFETY
     return max(cautious, -calibration.intercept / calibration.slope)  # never below even odds
 
