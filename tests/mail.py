@@ -3,6 +3,7 @@
 import random
 from functools import cache
 from importlib.resources import files
+from itertools import islice
 
 from milter.message.tagging import retag_head
 from milter.training.files import messages
@@ -39,3 +40,16 @@ def tag(raw, headers, subject_tag=""):
 
 def as_mbox(raws):
     return b"".join(b"From sender@example.net Mon Jan  4 10:00:00 2027\n" + raw + b"\n" for raw in raws)
+
+
+def overlapping(count):
+    """(label, raw) pairs on a few topics, in which some spam says little of its own and is hard to tell."""
+    rng, mail = random.Random(0), []
+    for number in range(count):
+        spam = rng.random() < 0.4
+        own, other = (words_of(f"{each} {number % 4}", 150) for each in (spam, not spam))
+        shares = (rng.uniform(0.04, 0.5), 0.04) if spam else (0.45, 0.01)
+        words = map(rng.choice, rng.choices((own, other, words_of("common", 600)), (*shares, 0.6), k=84))
+        subject, text = " ".join(islice(words, 4)), " ".join(words)
+        mail.append(("spam" if spam else "ham", f"Subject: {subject}\n\n{text}\n".encode()))
+    return mail

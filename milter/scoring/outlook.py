@@ -8,6 +8,7 @@ from milter.scoring.model import Model
 from milter.scoring.threshold import at_score
 
 MIN_MISSES = 15  # behind an estimate; with fewer, chance alone could halve or double it
+MIN_JUDGED = 100  # spam judged as it came; with less, the scores from the last rebuild say more
 MAX_LEFT = 0.5  # if people leave more of the misses unreported, too much of their number is guesswork
 LOW_CATCH_RATE = 0.75
 ENOUGH_TO_LEARN = 200  # of each class
@@ -25,7 +26,7 @@ def outlook(model: Model) -> Outlook:
     calibration = model.calibration
     ham_loss = at_score(calibration.ham_lost, model.threshold) / max(calibration.ham, 1)
     tested = Share(calibration.spam - at_score(calibration.spam_caught, model.threshold), calibration.spam)
-    as_it_came = calibration.recent.missed >= MIN_MISSES
+    as_it_came = calibration.recent.spam >= MIN_JUDGED
     missed, spam = share = calibration.recent if as_it_came else tested
     source = "judged as they came" if as_it_came else "scored without their own labels"
     basis = f"about {missed:,.0f} misses in {spam:,.0f} spam, {source}"

@@ -3,6 +3,7 @@
 import math
 import re
 import subprocess
+import sys
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from urllib.request import urlopen
 
 from imapclient import SEEN
 
+from milter.labels.mailbox import DAY
 from milter.snippets import snippet
 from tests.integration.daemon import Daemon
 from tests.integration.dovecot import Dovecot
@@ -19,6 +21,12 @@ from tests.wire import essence, sendable
 
 USER = "alice@example.test"
 FOLDERS = {"spam": "Junk", "ham": "INBOX"}
+WITH_A_LATER_CLOCK = """
+import time
+time.time = lambda now=time.time: now() + {}
+from milter.__main__ import main
+main()
+"""
 
 
 @dataclass(frozen=True)
@@ -51,14 +59,38 @@ class Site(ExitStack):
         for label, raw in labelled:
             self.imap.append(FOLDERS[label], sendable(raw).replace(b"\0", b"\x80"), flags=[SEEN])
 
-    def retrain(self):
+    def retrain(self, days_later=0):
         """Returns once the daemon has taken up what was learnt, so there must be something to learn."""
         started = time.time()
-        self._scan()
-        wait_until(lambda: self._model_age() < time.time() - started)
+        self._scan(days_later)
+        wait_until(lambda: self._model_age() < time.time() - started - days_later * DAY)
 
-    def _scan(self):
-        subprocess.run([*self.daemon.command, "retrain"], check=True)
+    def _scan(self, days_later=0):
+        options = self.daemon.command[self.daemon.command.index("milter") + 1 :]
+        command = [sys.executable, "-c", WITH_A_LATER_CLOCK.format(days_later * DAY), *options, "retrain"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    def live(self, rounds, habits, rng):
+        """Send each round of (label, raw) pairs. The user reads it all, and corrects by their `habits`.
+
+        After each round a fortnight passes. Yields each message's label, and that of the folder it came to.
+        """
+        for labelled in rounds:
+            arrivals = self.send([raw for _, raw in labelled])
+            self._scan()
+            for folder_label, share in (("ham", habits.junks), ("spam", habits.rescues)):
+                here = [
+                    (label, each)
+                    for (label, _), each in zip(labelled, arrivals, strict=True)
+                    if each.label == folder_label
+                ]
+                yield from ((label, folder_label) for label, _ in here)
+                self.imap.select_folder(FOLDERS[folder_label])
+                self.imap.add_flags([each.uid for _, each in here], [SEEN], silent=True)
+                for label, each in here:
+                    if label != folder_label and rng.random() < share:
+                        self.imap.move([each.uid], FOLDERS[label])
+            self.retrain(days_later=15)
 
     def _model_age(self):
         with urlopen(f"http://127.0.0.1:{self._metrics_port}/metrics") as page:

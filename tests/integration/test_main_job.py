@@ -1,5 +1,8 @@
+import random
+
 from tests.integration.main_job import Site
-from tests.mail import demo_mail
+from tests.life import LAZY
+from tests.mail import demo_mail, overlapping
 from tests.wire import header
 
 
@@ -20,3 +23,15 @@ def test_folders_train_the_filter_sieve_files_the_spam_and_a_move_corrects_the_r
         # This reader wants one of the offers, and has had enough of one of the good senders.
         site.correct([arrivals[caught[0]], arrivals[0]])
         assert [arrival.label for arrival in site.send([(ham + spam)[caught[0]], ham[0]])] == ["ham", "spam"]
+
+
+def test_it_goes_on_catching_spam_for_someone_who_leaves_some_of_the_misses_in_the_inbox(scratch):
+    mail = overlapping(800)
+    with Site(scratch) as site:
+        site.store(mail[:200])
+        site.retrain()
+        filed = list(site.live([mail[200:400], mail[400:600], mail[600:]], LAZY, random.Random(0)))
+    first, last = (filed[start : start + 200] for start in (0, 400))
+    assert first.count(("spam", "ham")) >= 5, "with no misses to leave, this could not fail"
+    assert last.count(("spam", "ham")) < first.count(("spam", "ham"))
+    assert filed.count(("ham", "spam")) <= 1
