@@ -6,16 +6,18 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import islice
 
 from benchmarks.measure import best, cost, family, megabytes, run
 from benchmarks.workload import corpus, large_message
 from milter.config import ModelSettings
 from milter.store.database import Database
 from milter.store.models import StoredModel
-from tests.integration.dovecot import Dovecot
+from tests.integration.dovecot import MASTER, MASTER_PASSWORD, Dovecot
 from tests.programs import wait_until
 
 USER, HEAVY_USER = "alice@example.org", "bob@example.org"
+MESSAGES_EACH = 20  # where there are many users
 
 
 def fill(dovecot, user, mail):
@@ -82,6 +84,23 @@ def seconds_to_learn_a_move(dovecot, database):
     return max(seconds)
 
 
+def master_login(dovecot, users, database):
+    """The command to retrain from all these users."""
+    (dovecot.folder / "staff").write_text("\n".join(users))
+    dovecot.password_file.write_text(MASTER_PASSWORD)
+    config = dovecot.folder / "staff.toml"
+    config.write_text(f'database = "{database}"\n{dovecot.account(MASTER)}users_file = "staff"\n')
+    return [sys.executable, "-m", "milter", "--config", config, "retrain"]
+
+
+def fill_many(dovecot, mail, messages):
+    """Returns the users."""
+    users = [f"user{number}@example.org" for number in range(max(messages // MESSAGES_EACH, 1))]
+    for user in users:
+        fill(dovecot, user, islice(mail, MESSAGES_EACH))
+    return users
+
+
 def retrain(work):
     with Dovecot() as dovecot:
         fill(dovecot, USER, corpus(work.indexes, work.messages))
@@ -101,3 +120,8 @@ def retrain(work):
         logouts = re.compile(rf"imap\({HEAVY_USER}\).* out=(\d+) .* body_count=[1-9]")
         sent = int(wait_until(lambda: logouts.search(dovecot.log()))[1])
         yield f"downloaded of 20 messages of 5 MB: {sent / 1e6:.2f} MB"
+
+        users = fill_many(dovecot, corpus(work.indexes, work.messages), work.messages)
+        for count in (len(users) // 10 + 1, len(users)):
+            first = run(master_login(dovecot, users[:count], f"users{count}.db"))
+            yield f"first, of {count:,} users with {MESSAGES_EACH} messages each: {first.cpu:.1f} s of CPU"

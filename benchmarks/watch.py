@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import time
 from contextlib import suppress
 from itertools import islice
@@ -10,16 +9,15 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.measure import family, megabytes
-from benchmarks.retrain import fill
+from benchmarks.retrain import fill_many, master_login
 from benchmarks.workload import corpus
 from milter.config import ModelSettings
 from milter.imap.follower import VISIT_PAUSE
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.models import StoredModel
-from tests.integration.dovecot import MASTER, MASTER_PASSWORD, Dovecot
+from tests.integration.dovecot import Dovecot
 
-MESSAGES_EACH = 20
 MOVERS = 20
 MOVE_EVERY_SECONDS = VISIT_PAUSE[1] / MOVERS  # so that the moves fall all over one round of visits
 QUIET_SECONDS = 2 * VISIT_PAUSE[1]  # after which visits are as rare as they get
@@ -90,16 +88,10 @@ def newest_revision(dovecot):
 
 
 def watch(work):
-    users = [f"user{number}@example.org" for number in range(max(work.messages // MESSAGES_EACH, 1))]
     mail = corpus(work.indexes, 2 * work.messages + 10 * MOVERS)
     with Dovecot() as dovecot:
-        for user in users:
-            fill(dovecot, user, islice(mail, MESSAGES_EACH))
-        (dovecot.folder / "staff").write_text("\n".join(users))
-        dovecot.password_file.write_text(MASTER_PASSWORD)
-        config = dovecot.folder / "watch.toml"
-        config.write_text(f'database = "watch.db"\n{dovecot.account(MASTER)}users_file = "staff"\n')
-        command = [sys.executable, "-m", "milter", "--config", config, "retrain", "--watch"]
+        users = fill_many(dovecot, mail, work.messages)
+        command = [*master_login(dovecot, users, "watch.db"), "--watch"]
         errors = dovecot.folder / "errors"
         with (
             (dovecot.folder / "report").open("w") as report,

@@ -50,9 +50,8 @@ class MailboxState:
         with database.reading() as connection:
             self.copies = [Copy._make(row[1:]) for row in self._rows(connection, copies)]
             self.trails = {row[1]: Trail._make(row[2:]) for row in self._rows(connection, trails)}
-            self.last_uids = dict(
-                row[1:] for row in self._rows(connection, last_uids)
-            )  # of spam and sent folders
+            # The highest UID that each spam or sent folder had given out
+            self.last_uids = dict(row[1:] for row in self._rows(connection, last_uids))
             times = next(iter(self._rows(connection, mailboxes)), None)
             self.last_scan, self.last_sort = times[1:3] if times else (0, 0)
 

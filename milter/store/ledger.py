@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import sqlalchemy as sa
 
@@ -101,12 +101,8 @@ class Run:
             if any(each.spam == (not label.spam) for each in replaced):
                 label = label._replace(taken_for_spam=not label.spam)
         needs_no_vetting = label.spam is None or (label.user == ADMIN and (in_bulk or not label.is_act))
-        return Label(
-            identity=label.identity,
-            user=label.user,
-            spam=label.spam,
+        return label._replace(
             strength=min(label.strength, Strength.BULK) if in_bulk else label.strength,
-            taken_for_spam=label.taken_for_spam,
             folder=printable(label.folder),
             state="forced" if self.force else "shared" if needs_no_vetting else label.state,
         )
@@ -116,9 +112,10 @@ class Run:
             return
         self.id = self.id or start_run(connection, self._command)
         first_id, revision = next_id(connection, labels), next_revision(connection)
+        numbered = (label._replace(run=self.id, id=number) for number, label in enumerate(new, first_id))
+        # psycopg would write the strength's name.
         rows = [
-            (*label[:3], int(label.strength), *label[4:8], self.id, label_id, revision)
-            for label_id, label in enumerate(new, first_id)
+            (*label._replace(strength=cast(Strength, int(label.strength))), revision) for label in numbered
         ]
         insert_rows(connection, labels, rows)
 

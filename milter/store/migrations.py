@@ -17,7 +17,17 @@ from milter.labels.label import MAX_SINGLE_ACTS, Strength
 from milter.message.extract import Extract, extract
 from milter.store.message import StoredMessage
 from milter.store.rows import insert_rows
-from milter.store.schema import FORMAT, erased, imap_copies, imap_trails, labels, messages, metadata, runs
+from milter.store.schema import (
+    FORMAT,
+    erased,
+    imap_copies,
+    imap_judged,
+    imap_trails,
+    labels,
+    messages,
+    metadata,
+    runs,
+)
 
 ROWS_A_FRAME = 500
 
@@ -117,7 +127,9 @@ def _finish_format_1(connection: sa.Connection) -> None:
     in_bulk = sa.tuple_(*occasion).in_(large)
     connection.execute(labels.update().where(is_act, in_bulk).values(strength=Strength.BULK))
 
-    we_passed = labels.c.identity.in_(sa.select(imap_copies.c.identity).where(~imap_copies.c.tagged))
+    by_header = sa.select(imap_copies.c.identity).where(~imap_copies.c.tagged)
+    by_sort = sa.select(imap_judged.c.identity).where(imap_judged.c.trained, imap_judged.c.filed == 0)
+    we_passed = labels.c.identity.in_(by_header.union(by_sort))
     left = labels.update().where(labels.c.strength == Strength.FOUND, ~labels.c.spam, we_passed)
     connection.execute(left.values(strength=Strength.LEFT, taken_for_spam=False))
 

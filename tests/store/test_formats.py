@@ -140,6 +140,18 @@ def test_old_runs_can_be_undone_and_what_was_undone_stays_so(written):
     assert site.counts() == (spam - len(SPAM[32:]) + 1, ham)
 
 
+def test_mail_that_was_only_left_where_we_passed_it_becomes_the_weakest_label(written):
+    site, (by_header, by_sort) = written(1), (read(raw).identity for raw in HAM[:2])
+    with engine_of(site.location).begin() as connection:
+        for statement, identity in (
+            ("UPDATE imap_copies SET tagged = false WHERE identity = :identity", by_header),
+            ("INSERT INTO imap_judged VALUES (1, :identity, true, 0, 0, 0)", by_sort),
+        ):
+            connection.execute(sa.text(statement), {"identity": identity})
+    left = {each["subject"] for each in site.labels() if each["strength"] == "left"}
+    assert left == {read(raw).extract.subject.decode() for raw in HAM[:2]}
+
+
 @pytest.fixture(scope="module")
 def mailboxes():
     """Dovecot, with the mailboxes as they were last scanned, and the config that reads them."""
