@@ -16,11 +16,12 @@ from milter.errors import NbmilterError
 from milter.imap.connection import ImapError, LoginFailed, Mailbox, Throttled, WrongPassword, connect
 from milter.imap.scan import SWAPPED, Scan, Tally, Unreadable
 from milter.imap.sorting import sort_inbox
-from milter.scoring.judge import judge
+from milter.scoring.judge import Decision, decide
 from milter.scoring.verdict import Verdict
 from milter.store.database import Database
 from milter.store.ledger import Run
 from milter.store.models import StoredModel
+from milter.training.recording import record_now
 from milter.training.trainer import Trainer
 
 PAUSES = (0, 1, 3)  # seconds before each new try at a connection that dropped with nothing gained
@@ -105,9 +106,7 @@ class Retrainer:
         scan.learn(run, tally)
         if tally[SWAPPED]:
             self._warn_once(f"{scan.mailbox}: by their names and uses, its spam and ham folders look swapped")
-        if self.sorts and self.settings.trial and not self._dry_run:
-            self._warn_once("`trial` is on, so nothing is moved; `sort --dry-run` counts what would be")
-        elif self.sorts:
+        if self.sorts:
             if train_first:
                 self.train()
             self._sort(scan, tally)
@@ -155,11 +154,27 @@ class Retrainer:
                 "too little has been learnt to flag anything yet; `nbmilter status` says what is missing"
             )
 
+        # A dry run counts what would be moved without a trial, and records nothing.
+        if trial := self.settings.trial and not self._dry_run:
+            self._warn_once("`trial` is on, so nothing is moved; `nbmilter history` lists the verdicts")
+        decisions: list[Decision] = []
+
         def verdict(raw: bytes) -> Verdict:
             with self._lock:
-                return judge(model, raw, self.settings, scan.mailbox.address)
+                decisions.extend(decide(model, [raw], self.settings, [scan.mailbox.address]))
+            return decisions[-1].verdict
 
-        tally["moved"] += sort_inbox(scan, verdict, model.ready, self._dry_run)
+        try:
+            tally["moved"] += sort_inbox(scan, verdict, ready=model.ready, dry_run=self._dry_run, trial=trial)
+        finally:
+            if not self._dry_run:
+                self._record(decisions)
+
+    def _record(self, decisions: Sequence[Decision]) -> None:
+        try:
+            record_now(decisions, "sort")
+        except NbmilterError as error:  # the mail has been sorted all the same
+            self._warn_once(f"not kept in the history: {error}")
 
     def _warn_once(self, problem: str) -> None:
         if problem not in self._warned:

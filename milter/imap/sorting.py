@@ -19,21 +19,28 @@ from milter.scoring.verdict import Verdict
 LOOK_BACK = 7 * DAY  # from the last sort, or on the first from now: an old inbox is left as it is
 
 
-def sort_inbox(scan: Scan, judge: Callable[[bytes], Verdict], ready: bool, dry_run: bool) -> int:
-    """Sort a mailbox that has just been scanned, and return how many messages are moved."""
+def sort_inbox(
+    scan: Scan, judge: Callable[[bytes], Verdict], *, ready: bool, dry_run: bool, trial: bool
+) -> int:
+    """Sort a mailbox that has just been scanned, and return how many messages are moved.
+
+    A trial judges each new message once, and notes it as passed: it is not moved, then or later.
+    """
     if not scan.chosen.spam:
         raise ImapError(f"{scan.mailbox}: no spam folder to move to; make one, and name it in `spam`")
     if INBOX not in scan.chosen.ham:
         raise ImapError(f"{scan.mailbox}: `ham` must include INBOX, or sort cannot see what is rescued")
     inbox = next(folder for folder in scan.folders.values() if folder.name == INBOX)
     new, spam = _candidates(scan, inbox.key, ready)
+    if trial:
+        spam = []  # not even those of a run that was cut short
     if new:
         reopen(scan.client, scan.mailbox, inbox)
     for batch in download(scan.client, sorted(new)):
         judged = {}
         for message in batch:
             copies, verdict = new[message.uid], judge(message.raw)
-            if verdict.is_spam:
+            if verdict.is_spam and not trial:
                 judged[copies[0].identity] = Judged(True, scan.now, inbox.key, message.uid)
                 spam += copies
             else:

@@ -1,5 +1,6 @@
 """`sort` on a real mailbox."""
 
+import json
 import sys
 
 import pytest
@@ -160,3 +161,34 @@ def test_mail_that_came_before_there_was_a_model_is_sorted_once_the_mailbox_has_
 def test_it_refuses_folders_that_it_cannot_sort_with(person, spam, config, cause):
     person.configure(config)
     assert cause in person.run("sort", status=1).stderr
+
+
+def test_its_verdicts_are_recorded_once_and_a_rescue_shows_in_the_report(person, spam):
+    person.configure("\n[history]")
+    person.put("INBOX", spam[0])
+    for options in (["--dry-run"], [], []):
+        person.run("sort", *options)
+    person.move(spam[0], "Junk", "INBOX")
+    person.run("sort")
+    theirs = json.loads(person.run("report", "--json").stdout)["users"][person.address]
+    assert (theirs["scored"], theirs["flagged"], theirs["rescued"]) == (1, 1, 1)
+
+
+def test_a_trial_records_its_verdicts_and_moves_nothing_then_or_later(person, spam):
+    person.config.write_text(f"trial = true\nhistory = {{}}\n{person.config.read_text()}")
+    person.put("INBOX", spam[0])
+    for _ in range(2):
+        assert "nothing is moved" in person.run("sort").stderr
+    [entry] = map(json.loads, person.run("history", "--json").stdout.splitlines())
+    assert (entry["verdict"], entry["interface"], entry["other_flag"]) == ("spam", "sort", False)
+    person.configure()
+    person.run("sort")
+    assert count(person, "Junk") == 0
+
+
+def test_a_damaged_history_does_not_stop_the_sorting(person, spam):
+    person.configure("\n[history]")
+    person.database.with_name("nbmilter.db-history").write_bytes(b"not a database" * 100)
+    person.put("INBOX", spam[0])
+    assert "not kept in the history" in person.run("sort").stderr
+    assert count(person, "Junk") == 1
