@@ -81,8 +81,8 @@ def init(
         raise NbmilterError(f"nothing was changed: {'; '.join(obstacles)}")
     if not apply:
         _print(steps)
-        for obstacle in filter(None, dict.fromkeys(step.obstacle for step in steps if file == SYSTEM_CONFIG)):
-            say(printable(f"\nNote: {obstacle}."))
+        if obstacles and file == SYSTEM_CONFIG:
+            say(printable(f"\n`init` cannot take these steps itself: {'; '.join(obstacles)}."))
         apply = asking and not obstacles and _agrees("\nTake these steps now?", default=False)
     if apply:
         applying.apply(draft.files() if draft else [], steps, say)
@@ -90,7 +90,9 @@ def init(
         _print([step for step in steps if step.by_hand])
     elif draft:
         draft.write()
-        say(f"\nWrote {file}." + " `nbmilter init --apply` takes the steps for you." * (not obstacles))
+        say(f"\nWrote {file}.")
+        if not obstacles:
+            say("`nbmilter init --apply` takes the steps for you.")
 
 
 def _draft(
@@ -167,6 +169,6 @@ def _add_account(draft: "Draft", table: dict[str, Any], asking: bool) -> None:
 
 
 def _print(steps: Sequence["Step"]) -> None:
-    for number, step in enumerate((step for step in steps if step.lines()), 1):
+    for number, step in enumerate(steps, 1):
         click.secho(f"\n{number}. {step.title}:\n", bold=True)
         click.echo(step.lines())

@@ -26,7 +26,7 @@ def obstacles(config: Path, steps: Sequence[Step]) -> list[str]:
         return ["systemd is not running"]
     if not succeeds("systemctl", "cat", "nbmilter.service"):
         return ["the units are not installed: install the package, or run `make install`"]
-    return [step.obstacle for step in steps if step.obstacle]
+    return list(dict.fromkeys(step.obstacle for step in steps if step.obstacle))
 
 
 def apply(files: Sequence[Write], steps: Sequence[Step], say: Say) -> None:

@@ -1,6 +1,5 @@
 """Having Postfix hand people's mail to Dovecot, where Sieve runs. If mail could suffer, the admin decides."""
 
-import pwd
 import re
 import smtplib
 import time
@@ -8,29 +7,39 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from milter.config import ProxySettings
+from milter.setup import dovecot_steps, postfix_steps
 from milter.setup.checks.finding import Finding
 from milter.setup.dovecot import Dovecot
+from milter.setup.people import people
 from milter.setup.postfix import Postfix, names
-from milter.setup.postfix_steps import NO_POSTFIX, RELOAD, set_options, stopped
 from milter.setup.steps import Step
 from milter.snippets import snippet
 
+QUEUE = "/var/spool/postfix"  # in dovecot-delivery.conf
 SOCKET = "private/dovecot-lmtp"
 TO_DOVECOT = f"lmtp:unix:{SOCKET}"
 PEOPLE_ONLY = "pipemap:{unix:passwd.byname"  # how the map in postfix-delivery.cf starts
-FIRST_PERSONS_UID = 1000  # as in that map
 MAX_TRIED = 20  # users
 CONNECT_TRIES = 10  # Dovecot may still be reloading
 
 
 def delivery_steps(postfix: Postfix | None, dovecot: Dovecot, proxy: ProxySettings | None) -> Iterator[Step]:
-    """With the LMTP `proxy`, the mail goes through that."""
+    """With the LMTP `proxy`, the mail goes through that.
+
+    Both ends are `init`'s or both are the admin's, so that `init` never takes away an end that is in use.
+    """
     transport = f"lmtp:inet:{proxy.listen}" if proxy else TO_DOVECOT
     title = f"Have Postfix hand people's mail to {'nbmilter' if proxy else 'Dovecot, which runs the rule'}"
+    dovecots_end = "".join(_lmtp_lines(postfix, dovecot, proxy))
+    by_hand = (
+        f"# With dovecot-lmtpd installed, add this to Dovecot's local.conf:\n{dovecots_end}\ndoveadm reload\n"
+    )
     if not postfix:
-        title += f".\nIn main.cf (for virtual mailboxes, the last line is `virtual_transport = {transport}`)"
-        lines = snippet("postfix-delivery.cf", {TO_DOVECOT: transport})
-        yield Step(title, by_hand=lines, obstacle=NO_POSTFIX)
+        by_hand += (
+            f"\n# In main.cf. For virtual mailboxes, the last line is `virtual_transport = {transport}`.\n"
+        )
+        by_hand += snippet("postfix-delivery.cf", {TO_DOVECOT: transport})
+        yield Step(title, by_hand=by_hand, obstacle=postfix_steps.NO_POSTFIX)
         return
 
     agent, parameter, value = postfix.delivery()
@@ -41,16 +50,34 @@ def delivery_steps(postfix: Postfix | None, dovecot: Dovecot, proxy: ProxySettin
     if parameter not in ("mailbox_transport_maps", "mailbox_command"):
         del options["mailbox_transport_maps"]
         options[parameter] = transport
-    step = Step(title, set_options(postfix, options), RELOAD)
+    switch = Step(title, postfix_steps.set_options(postfix, options), postfix_steps.RELOAD)
     if risk := _risk_of_switching(postfix, dovecot):
-        step = step._replace(title=f"{title}.\nThis is left to you, because {risk}").left_to_the_admin()
-        yield step._replace(obstacle=f"sending mail through nbmilter is unsafe: {risk}" if proxy else "")
-    elif step.changes:
-        if agent == "postfix":
-            yield Step(
-                "See that Dovecot takes mail for the system's users", check=lambda: _try(postfix, proxy)
-            )
-        yield step._replace(obstacle=stopped())
+        obstacle = f"sending mail through nbmilter is unsafe: {risk}" if proxy else ""
+        title += f".\nThis is left to you, because {risk}"
+        yield Step(title, by_hand=by_hand + switch.lines(), obstacle=obstacle)
+    elif switch.changes:
+        no_lmtp = "" if dovecot.lists("protocols", "lmtp") else "LMTP is off: run `apt install dovecot-lmtpd`"
+        yield Step(
+            "Have Dovecot take mail by LMTP",
+            dovecot_steps.own_file(dovecot, "nbmilter-lmtp", dovecots_end),
+            dovecot_steps.RELOAD,
+            check=lambda: _try(postfix, proxy) if agent == "postfix" else (),
+            obstacle=no_lmtp or dovecot_steps.stopped(),
+        )
+        yield switch._replace(obstacle=postfix_steps.stopped())
+
+
+def _lmtp_lines(postfix: Postfix | None, dovecot: Dovecot, proxy: ProxySettings | None) -> Iterator[str]:
+    if proxy:
+        yield dovecot.snippet("lmtp", {"127.0.0.1": proxy.relay.host, "2424": proxy.relay.port})
+    else:
+        yield dovecot.snippet("delivery", {QUEUE: postfix.values["queue_directory"]} if postfix else None)
+    if not (postfix and dovecot.settings):
+        yield "# For system users only:\n" + dovecot.snippet("system-users")
+    elif dovecot.has_system_users():
+        yield dovecot.snippet("system-users")
+    elif dovecot.has_new_syntax and postfix.delivery().agent != "lmtp":  # Debian's config drops the domain
+        yield dovecot.snippet("virtual-users")
 
 
 def _risk_of_switching(postfix: Postfix, dovecot: Dovecot) -> str:
@@ -81,12 +108,6 @@ def _options(transport: str) -> dict[str, str]:
     pattern = "|".join(re.sub(r"[^\w-]", ".", name) for name in sorted(homeless))
     lines = snippet("postfix-delivery.cf", {"nobody": pattern, TO_DOVECOT: transport})
     return dict(re.findall(r"(\w+) = (.*)", lines))
-
-
-def people(with_home: bool) -> list[str]:
-    """The system's users, but for root and daemons."""
-    users = (user for user in pwd.getpwall() if user.pw_uid >= FIRST_PERSONS_UID)
-    return [user.pw_name for user in users if Path(user.pw_dir).is_dir() == with_home]
 
 
 def _try(postfix: Postfix, proxy: ProxySettings | None) -> Iterator[Finding]:

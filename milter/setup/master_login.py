@@ -16,8 +16,8 @@ from milter.config import SYSTEM_CREDENTIALS, SYSTEM_USERS, ImapAccount, Setting
 from milter.errors import NbmilterError
 from milter.imap.connection import ImapError, connect, mailboxes_of
 from milter.setup.checks.finding import Finding
-from milter.setup.delivery_steps import people
 from milter.setup.dovecot import read_dovecot
+from milter.setup.people import people
 from milter.setup.postfix import usable_postfix
 from milter.setup.programs import find, run, succeeds
 

@@ -45,11 +45,15 @@ def test_three_commands_put_spam_in_junk_and_undo_leaves_no_trace(stock_host):
     host.run("nbmilter init --apply")
     assert [line for line in host.servers_config() if line not in applied and "svbin" not in line] == []
 
+    # Going back to a trial takes the rule away, and nothing that delivery needs.
+    host.run("nbmilter init --force --trial --master-login --apply")
+    assert "is in alice's INBOX" in host.run("nbmilter doctor --send-test alice")
+
     host.run("nbmilter init --undo")
     assert host.servers_config() == before
     assert not host.attempt("systemctl is-active nbmilter nbmilter-watch || systemctl is-enabled nbmilter")
-    host.send("alice", SPAM)
-    assert SPAM in host.mail("alice", "INBOX")
+    host.send("alice", SPAM, subject="Unfiltered")
+    assert "Unfiltered" in host.mail("alice", "INBOX")
     assert (host / "etc/nbmilter/config.toml").exists()
 
 
@@ -175,5 +179,20 @@ def test_virtual_users_get_a_master_login_and_the_lines_that_are_left_work(host)
     printed = host.run("nbmilter init --master-login --apply")
     assert "This is left to you" in printed
     assert "FAIL filing" in host.run("nbmilter doctor", status=1)
+    for_dovecot = printed.partition("local.conf:\n")[2].partition("doveadm reload")[0]
+    (host / "etc/dovecot/local.conf").write_text(storage + for_dovecot)
+    host.run("doveadm reload")
     host.run("\n".join(line for line in printed.splitlines() if line.startswith(("postconf ", "postfix "))))
+    host.run("nbmilter init --apply")
     assert "is in ann@shop.test's Junk" in host.run("nbmilter doctor --send-test ann@shop.test")
+
+    # The admin's way to Dovecot outlasts nbmilter.
+    host.run("nbmilter init --undo; echo Delivered. | sendmail ann@shop.test")
+    wait_until(lambda: "Delivered." in host.mail("ann@shop.test", "INBOX"))
+
+
+def test_where_dovecot_lda_delivers_it_runs_the_rule(host):
+    host.run("echo 'mail_privileged_group =' > /etc/dovecot/local.conf; chmod 1777 /var/mail")
+    host.run("postconf mailbox_command=/usr/lib/dovecot/dovecot-lda; nbmilter init --apply")
+    assert "is in alice's Junk" in host.run("nbmilter doctor --send-test alice")
+    assert "lmtp" not in host.run("postconf -n")

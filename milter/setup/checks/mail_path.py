@@ -1,5 +1,6 @@
 """Checks of the servers' configs: that the mail server calls nbmilter, and that Dovecot files the spam."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -125,6 +126,7 @@ def check_filing(settings: Settings) -> Iterator[Finding]:
     agent, parameter, value = postfix.delivery()
     if agent in ("lmtp", "lda"):
         yield from check_sieve(agent)
+        yield from _check_lmtp_socket(postfix, value)
         if agent == "lmtp" and postfix.values["smtputf8_enable"] == "yes":
             problem = "Dovecot offers no SMTPUTF8, so Postfix bounces mail that asks for it"
             yield Finding("note", "filing", f"{problem}; run `postconf smtputf8_enable=no`")
@@ -134,6 +136,15 @@ def check_filing(settings: Settings) -> Iterator[Finding]:
     else:
         problem = "Postfix writes the mailboxes itself, so Sieve never runs and spam stays in the inbox"
         yield Finding("FAIL", "filing", f"{problem}; {APPLY}")
+
+
+def _check_lmtp_socket(postfix: Postfix, transport: str) -> Iterator[Finding]:
+    named = re.search(r"lmtp:unix:([^\s}]+)", transport)
+    if named and os.geteuid() == 0:  # nobody else may open it
+        address = Address(f"unix:{named[1]}", Path(postfix.values["queue_directory"]))
+        greeting = check_greeting("filing", "lmtp", address, "mail waits until Dovecot listens there")
+        if greeting.grade != "ok":
+            yield greeting
 
 
 def check_sieve(protocol: str) -> Iterator[Finding]:
