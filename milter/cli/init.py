@@ -98,7 +98,7 @@ def init(
 def _draft(
     file: Path, database: str | None, setup: str | None, given: dict[str, Any], asking: bool
 ) -> "Draft":
-    from milter.setup import authserv, master_login
+    from milter.setup import addresses, authserv, master_login
     from milter.setup.draft import Draft
 
     draft = Draft(file, _ask_setup() if asking else setup or "postfix", database)
@@ -117,7 +117,6 @@ def _draft(
 
     if wants_master:
         draft.account, draft.password = master_login.new_account(given), master_login.password()
-        draft.aliases = master_login.aliases()
     else:
         if "host" not in given and not on_server:
             given["host"] = click.prompt("IMAP server", err=True)
@@ -130,6 +129,8 @@ def _draft(
         draft.trial = _agrees(
             "Start with a trial, which adds X-Nbmilter headers and files nothing?", default=False
         )
+    if on_server:
+        draft.addresses = addresses.find()
     draft.authserv_id = authserv.find(draft)
     if draft.authserv_id:
         say(printable(f"Believing the Authentication-Results of {', '.join(draft.authserv_id)}."))

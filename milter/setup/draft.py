@@ -29,7 +29,7 @@ class Draft:
     database: str | None = None
     trial: bool = False
     authserv_id: list[str] = field(default_factory=list)
-    aliases: dict[str, str] = field(default_factory=dict)
+    addresses: dict[str, list[str]] = field(default_factory=dict)
     account: dict[str, Any] = field(default_factory=dict)  # an [[imap]] table without its password
     password: str = field(default="", repr=False)
     password_file: Path | None = None  # where the admin keeps it already
@@ -54,11 +54,15 @@ class Draft:
             return Sources(Path(config.name), self._database() or str(SYSTEM_DATABASE)).load()
 
     def text(self) -> str:
-        keys = {"database": self._database(), "authserv_id": self.authserv_id, "trial": self.trial}
-        tables = {key: value for key, value in keys.items() if value} | SETUPS[self.setup].listeners
-        accounts: dict[str, Any] = {"imap": [self.account | self._password_key()]} if self.account else {}
-        if self.aliases:
-            accounts["aliases"] = self.aliases
+        keys: dict[str, object] = {
+            "database": self._database(),
+            "authserv_id": self.authserv_id,
+            "trial": self.trial,
+        }
+        tables = {key: value for key, value in (keys | self.addresses).items() if value} | SETUPS[
+            self.setup
+        ].listeners
+        accounts = {"imap": [self.account | self._password_key()]} if self.account else {}
         parts = [
             "# Every key is explained in config.example.toml.\n",
             tomlkit.dumps(tables),

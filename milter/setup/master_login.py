@@ -17,8 +17,6 @@ from milter.errors import NbmilterError
 from milter.imap.connection import ImapError, connect, mailboxes_of
 from milter.setup.checks.finding import Finding
 from milter.setup.dovecot import read_dovecot
-from milter.setup.people import people
-from milter.setup.postfix import usable_postfix
 from milter.setup.programs import find, run, succeeds
 
 NAME = "nbmilter-master"
@@ -49,15 +47,6 @@ def new_account(given: dict[str, Any]) -> dict[str, Any]:
     except NbmilterError as error:
         raise NbmilterError(f"{error}; if Dovecot cannot list its users, name each with --for") from None
     return account | given | {"users_file": SYSTEM_USERS}
-
-
-def aliases() -> dict[str, str]:
-    """System users log in without a domain, and personal verdicts go by the address that mail is sent to."""
-    postfix, dovecot = usable_postfix(), read_dovecot()
-    if not (postfix and dovecot and dovecot.has_system_users()):
-        return {}
-    domains = [domain for domain in postfix.own_domains() if not domain.startswith("localhost")]
-    return {f"{user}@{domain}".lower(): user for user in people(with_home=True) for domain in domains}
 
 
 def password() -> str:

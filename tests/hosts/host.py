@@ -18,6 +18,7 @@ ENVIRONMENT = {
     "PIP_NO_INDEX": "1",
     "PIP_FIND_LINKS": "/srv/wheels",
 }
+LOG = "journalctl --no-pager --lines 40"
 SEND = """
 import smtplib, sys
 with smtplib.SMTP("localhost") as client:
@@ -76,9 +77,9 @@ class Host:
         return Path(f"/proc/{self.pid}/root", path)
 
     def run(self, script, status=0, input=""):
-        """What a shell script prints, to either stream. With `status=None`, it may end as it likes."""
+        """What a shell script prints, to either stream."""
         result = self._enter(script, input)
-        assert status in (None, result.returncode), f"{script}\nexit {result.returncode}\n{result.stdout}"
+        assert result.returncode == status, f"{script}\n{result.stdout}\n{self._enter(LOG, '').stdout}"
         return result.stdout
 
     def attempt(self, script):
@@ -105,7 +106,7 @@ class Host:
         return self.run(f"doveadm fetch -u {user} text mailbox {folder}")
 
     def learnt_spam(self):
-        return json.loads(self.run("nbmilter status --json"))["messages"]["spam"]
+        return json.loads(self.run("runuser -u nbmilter -- nbmilter status --json"))["messages"]["spam"]
 
     def servers_config(self):
         """Each file of Postfix's and Dovecot's config, with its owner, mode and digest."""

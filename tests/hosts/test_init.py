@@ -20,7 +20,8 @@ def test_three_commands_put_spam_in_junk_and_undo_leaves_no_trace(stock_host):
     host.run("nbmilter init --master-login --apply")
     assert "it was flagged, and is in alice's Junk" in host.run("nbmilter doctor --send-test alice")
 
-    assert '"alice@mail.example.test" = "alice"' in (host / "etc/nbmilter/config.toml").read_text()
+    config = tomllib.loads((host / "etc/nbmilter/config.toml").read_text())
+    assert ("mail.example.test" in config["local_domains"], config["alias_files"]) == (True, ["/etc/aliases"])
 
     # Everyone still gets their mail, unaltered, including those whom Dovecot cannot serve.
     long_line = "long" * 500

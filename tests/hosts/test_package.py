@@ -19,7 +19,10 @@ def test_from_make_install_to_the_package_to_nothing(host_with_checkout):
     host.run("apt-get install -y /srv/debs/dovecot-*.deb")
     stock_config = host.servers_config()
     host.run("make -C /srv/src install; nbmilter init --master-login --apply")
-    host.run("nbmilter learn spam -", input=demo_mbox("train-spam").read_text(errors="replace"))
+    host.run(
+        "runuser -u nbmilter -- nbmilter learn spam -",
+        input=demo_mbox("train-spam").read_text(errors="replace"),
+    )
     spam = host.learnt_spam()
     assert spam > 0
     assert_restarts(host, "make -C /srv/src install")

@@ -5,9 +5,10 @@ import pwd
 import re
 import stat
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from milter.config import SYSTEM_CONFIG, Address, ProxySettings, Settings
+from milter.config import SYSTEM_CONFIG, SYSTEM_DATABASE, Address, ProxySettings, Settings
 from milter.errors import NbmilterError
 from milter.servers.probe import greet
 from milter.setup.checks.finding import Finding
@@ -17,13 +18,25 @@ from milter.training.status import read_status
 SERVICE_USER = "nbmilter"
 
 
+@contextmanager
+def as_owner(settings: Settings) -> Iterator[Database]:
+    """Side files that SQLite makes for root are root's for a moment, which can stop the trainer."""
+    database, me = Database(settings.database, lock_seconds=10), os.geteuid()
+    if me == 0 and database.path == SYSTEM_DATABASE and SYSTEM_DATABASE.exists():
+        os.seteuid(SYSTEM_DATABASE.stat().st_uid)
+    try:
+        yield database
+    finally:
+        os.seteuid(me)
+
+
 def check_database(settings: Settings) -> Iterator[Finding]:
     try:
-        database = Database(settings.database, lock_seconds=10)
-        database.check_integrity()
-        with database.writing():
-            pass
-        status = read_status(database, settings)
+        with as_owner(settings) as database:
+            database.check_integrity()
+            with database.writing():
+                pass
+            status = read_status(database, settings)
     except NbmilterError as error:
         advice = "" if ";" in str(error) else "; check `database` in the config, and this user's access to it"
         yield Finding("FAIL", "database", f"{error}{advice}")
@@ -38,9 +51,9 @@ def check_permissions(settings: Settings, config: Path | None) -> Iterator[Findi
     database = Path(settings.database)  # a URL names no file, and so is passed over
     secrets = [account.password_file for account in settings.imap if account.password_file]
     for file in filter(os.path.isfile, (database, *secrets)):
-        if _is_public(file):
+        if is_public(file):
             yield Finding("note", "permissions", f"anyone can read {file}: run `chmod o= {file}`")
-    if config and holds_password(settings.database) and _is_public(config):
+    if config and holds_password(settings.database) and is_public(config):
         mend = f"chgrp {SERVICE_USER} {config}; chmod 640 {config}"
         if settings.database in config.read_text(errors="replace"):
             yield Finding("FAIL", "permissions", f"anyone can read the database's password: run `{mend}`")
@@ -66,7 +79,7 @@ def holds_password(database: str) -> bool:
     return bool(re.search(r"://[^/:]*:.+@|://.*[?&]\w*password=", database))
 
 
-def _is_public(file: Path) -> bool:
+def is_public(file: Path) -> bool:
     reachable = all(folder.stat().st_mode & stat.S_IXOTH for folder in file.resolve().parents)
     return reachable and bool(file.stat().st_mode & stat.S_IROTH)
 

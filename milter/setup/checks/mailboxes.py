@@ -10,8 +10,8 @@ from milter.imap.connection import ImapError, Mailbox, connect, mailboxes_of
 from milter.imap.folders import choose
 from milter.imap.follower import RESCAN_SECONDS
 from milter.setup.checks.finding import Finding, Grade
+from milter.setup.checks.installation import as_owner
 from milter.setup.programs import is_active, is_enabled, seconds_active
-from milter.store.database import Database
 from milter.store.imap_state import last_scans
 
 TRAINERS = ("nbmilter-watch.service", "nbmilter-retrain.timer")
@@ -68,17 +68,18 @@ def _check_account(account: ImapAccount, mailboxes: Sequence[Mailbox]) -> Iterat
 
 def _check_aliases(settings: Settings, users: set[str]) -> Iterator[Finding]:
     bare = {user for user in users if "@" not in user} - set(map(settings.user, settings.aliases))
-    if settings.listeners and len(users) > 1 and bare:
+    if settings.listeners and len(users) > 1 and bare and not settings.local_domains:
         yield Finding(
             "note",
             "aliases",
             f"personal verdicts go by address, and these logins have none: {_some(sorted(bare))};"
-            f' add lines such as "{min(bare)}@example.org" = "{min(bare)}" to [aliases]',
+            " list their domains in `local_domains`",
         )
 
 
 def _check_trainer(settings: Settings, users: Sequence[str], is_service: bool) -> Finding:
-    scans = last_scans(Database(settings.database), users)
+    with as_owner(settings) as database:
+        scans = last_scans(database, users)
 
     def unread_for(seconds: float) -> list[str]:
         return [user for user in users if scans.get(user, 0) < time.time() - seconds]
