@@ -4,6 +4,7 @@ docs/model.md gives the formulas and the reason for each constant. Scores run fr
 mail that is plainly good, to 0.3.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,18 +36,22 @@ _SPAM_OPENING = 0.02  # from this score, after those handicaps, an opening speak
 
 _MARGIN, _SOFTNESS = 0.09, 0.045  # a field that is right by the margin learns a message at half weight
 _OTHER_FIELDS_SHARE = 0.4  # of the score by which a field's need of a message is judged
+# The model leans towards a class that outnumbers the other by more than this. So for each further factor
+# of e, the rarer class is learnt as if it scored that much worse.
+_USUAL_IMBALANCE, _PER_LOG_IMBALANCE = 2.5, 0.065
 _LEAST_WEIGHT = 0.06
 
 # How far the rest of the mail may score against a label before it is doubtful, by the label's strength.
-# Ham that was left in the inbox gets no leeway, as that is where missed spam lies.
+# Ham that was left in the inbox must even score a little as ham: that is where missed spam lies.
 _LEEWAY = np.zeros((len(Strength), 2))  # for ham, for spam
-_LEEWAY[Strength.LEFT] = 0.0, 0.1
+_LEEWAY[Strength.LEFT] = -0.02, 0.1
 _LEEWAY[Strength.FOUND] = _LEEWAY[Strength.BULK] = 0.08, 0.05
 _LEEWAY[Strength.ACT] = 0.1, 0.18
 # A rescue is never doubtful: wanted mail that looks like spam can be learnt in no other way.
 _LEAST_BELIEF_IN_A_RESCUE = 0.55
 _DOUBT_SOFTNESS = 1 / 60
-_EARLY_DOUBT = 0.3  # over the root of the rarer class's messages: a young model doubts less
+# A young model doubts less, by these over the root of the messages that it has. Good mail is the more varied.
+_EARLY_LEEWAY, _EARLY_HAM_LEEWAY = 0.3, 1.5
 
 
 class Scores(NamedTuple):
@@ -91,7 +96,7 @@ class Classifier:
         blended = scores.whole + _OTHER_FIELDS_SHARE * (
             (scores.whole @ USUAL_WEIGHTS)[:, None] - scores.whole
         )
-        needed = sigmoid((_MARGIN - blended * towards_label[:, None]) / _SOFTNESS)
+        needed = sigmoid((_MARGIN - (blended + self._lean()) * towards_label[:, None]) / _SOFTNESS)
         belief = self._belief(lessons, margins=scores.fields @ USUAL_WEIGHTS * towards_label)
         shares = needed * np.where(belief < 0.5, 0, belief)[:, None]
         lessons["scores"], lessons["tested"], lessons["doubtful"] = scores.fields, self.ready, belief < 0.5
@@ -108,6 +113,11 @@ class Classifier:
         self.spam += sign * spam
         self.ham += sign * (len(lessons) - spam)
 
+    def _lean(self) -> float:
+        imbalance = math.log((self.spam + MIN_EXAMPLES) / (self.ham + MIN_EXAMPLES))
+        beyond_usual = max(abs(imbalance) - math.log(_USUAL_IMBALANCE), 0)
+        return math.copysign(_PER_LOG_IMBALANCE * beyond_usual, imbalance)
+
     def _belief(self, lessons: Lessons, margins: Floats) -> Floats:
         """From 0 to 1. A wrong label surprises the model most, so without this it would count most."""
         if not self.ready:
@@ -116,7 +126,8 @@ class Classifier:
         # Someone back from a holiday corrects many messages at once, and means each of them.
         corrects = (strength == Strength.BULK) & (lessons["verdict"] == np.where(spam, PASSED, FLAGGED))
         strength = np.where(corrects, Strength.ACT, strength)
-        early = _EARLY_DOUBT / np.sqrt(min(self.ham, self.spam))
+        early = np.full(len(lessons), _EARLY_LEEWAY / math.sqrt(min(self.ham, self.spam)))
+        early[~spam & (strength > Strength.LEFT)] = _EARLY_HAM_LEEWAY / math.sqrt(self.ham)
         belief = sigmoid((margins + _LEEWAY[strength, spam.astype(np.intp)] + early) / _DOUBT_SOFTNESS)
         least = np.where(
             lessons["forced"], 1, (~spam & (strength == Strength.ACT)) * _LEAST_BELIEF_IN_A_RESCUE

@@ -12,10 +12,9 @@ USUAL_BUDGET = 0.001
 # With the usual budget, the right threshold lies between these scores on all the mail that was tried.
 _LOWEST, _HIGHEST = 0.005, 0.085
 _PER_LOG_BUDGET = 0.012  # by how much they move for a budget that is e times as large
-_PER_LOG_IMBALANCE = 0.04  # and for e times as much spam to each good message
-_USUAL_IMBALANCE = 2  # up to which they do not move
 _HAM_TO_PROVE = 230  # with this much ham, the threshold may go half way from the highest to the lowest
-_SAFETY = 0.012  # added at the end: new mail is always a little unlike the old
+_SAFETY = 0.009  # added at the end: new mail is always a little unlike the old
+_FIRST_CAUTION, _HAM_TO_HALVE_IT = 0.08, 20  # added too, while few kinds of good mail have been seen
 _AIM = 0.7  # of the budget, as a threshold that is too low costs more than one too high
 _FEW_RESCUES = 8  # so many are mended by learning them, and need not cost caught spam
 _RESCUED_SHARE = 0.5  # of lost ham
@@ -49,15 +48,12 @@ def threshold_score(calibration: Calibration, budget: float) -> float:
     """
     ham, allowed = calibration.ham, budget * calibration.ham
     shift = _PER_LOG_BUDGET * math.log(USUAL_BUDGET / budget)
-    # The model leans towards the class that it has seen more of.
-    imbalance = _PER_LOG_IMBALANCE * math.log(max((calibration.spam + 1) / (ham + 1) / _USUAL_IMBALANCE, 1))
-    highest = _HIGHEST + shift + imbalance
     # Clean results prove little until there are enough of them.
     lowest = _LOWEST + shift + (_HIGHEST - _LOWEST) * _HAM_TO_PROVE / (_HAM_TO_PROVE + ham)
     expected = _lowest_within(calibration.ham_lost, allowed * _AIM)
-    in_band = min(max(expected, lowest + imbalance), highest)
+    in_band = min(max(expected, lowest), _HIGHEST + shift)
     shown = _lowest_within(calibration.ham_surely_lost, allowed * _RESCUED_SHARE + _FEW_RESCUES)
-    cautious = max(in_band, shown) + _SAFETY
+    cautious = max(in_band, shown) + _SAFETY + _FIRST_CAUTION * _HAM_TO_HALVE_IT / (_HAM_TO_HALVE_IT + ham)
     return max(cautious, -calibration.intercept / calibration.slope)  # never below even odds
 
 
