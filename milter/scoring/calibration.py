@@ -35,6 +35,7 @@ _SITE_MISSES = 3  # a user's habit with missed spam starts as the site's, which 
 _PREDICTED_SHARE = 0.5  # little ham scores near the threshold, so a count of it is too rough to go by alone
 _SLIPS_MARGIN = 1.5  # the rate of slips rests on a few of them, and may well be this much higher
 
+_FEW_LESSONS = 200  # of so few, all count as the later ones
 _RECENT_SPAM = 1000  # messages, of which the catch rate is told
 _SETTLED = 14 * 86400  # seconds after which caught spam has its label too, and not only the missed
 
@@ -51,7 +52,7 @@ class Calibration(NamedTuple):
     slope: float = _USUAL_SLOPE
     intercept: float = 0.0
     ham: float = 0.0
-    spam: float = 0.0
+    spam: float = 0.0  # among the later lessons, whose scores are more like those of the finished model
     ham_lost: tuple[float, ...] = (0.0,) * len(THRESHOLDS)  # messages, as expected
     ham_surely_lost: tuple[float, ...] = (0.0,) * len(THRESHOLDS)  # as people's own acts show
     spam_caught: tuple[float, ...] = (0.0,) * len(THRESHOLDS)
@@ -84,16 +85,17 @@ def fit(lessons: Lessons) -> Calibration:
     spam = rates.chance_of_spam(predicted, called_spam)
     ham = (1 - _PREDICTED_SHARE) * (1 - spam) + _PREDICTED_SHARE * (1 - predicted)
     recent, earlier = _as_delivered(lessons, spam)
+    later_spam = spam * (np.arange(len(spam)) >= (len(spam) - _FEW_LESSONS) / 2)
     return Calibration(
         weights=tuple(weights.tolist()),
         slope=slope,
         intercept=intercept,
         ham=float((1 - spam).sum()),
-        spam=float(spam.sum()),
+        spam=float(later_spam.sum()),
         ham_lost=_at_or_above(scores, ham),
         ham_surely_lost=_at_or_above(scores, _less_slips(wanted, scores, spam)),
-        spam_caught=_at_or_above(scores, spam),
-        left_in_inbox=float(rates.spam_as_ham[PASSED]),
+        spam_caught=_at_or_above(scores, later_spam),
+        left_in_inbox=float(rates.spam_as_ham[PASSED]) if (kinds == PASSED).any() else 0.0,
         recent=recent,
         earlier=earlier,
     )

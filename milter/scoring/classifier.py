@@ -50,8 +50,9 @@ _LEEWAY[Strength.ACT] = 0.1, 0.18
 # A rescue is never doubtful: wanted mail that looks like spam can be learnt in no other way.
 _LEAST_BELIEF_IN_A_RESCUE = 0.55
 _DOUBT_SOFTNESS = 1 / 60
-# A young model doubts less, by these over the root of the messages that it has. Good mail is the more varied.
-_EARLY_LEEWAY, _EARLY_HAM_LEEWAY = 0.3, 1.5
+# A young model doubts less, by these over the root of the messages that it has. Good mail is the more
+# varied, and is easily taken for spam where most mail is.
+_EARLY_LEEWAY, _EARLY_HAM_LEEWAY = 0.3, 1.6
 
 
 class Scores(NamedTuple):
@@ -114,6 +115,8 @@ class Classifier:
         self.ham += sign * (len(lessons) - spam)
 
     def _lean(self) -> float:
+        if isinstance(self.bayes, OnlineBernoulli):  # its estimates are shares of each class already
+            return 0.0
         imbalance = math.log((self.spam + MIN_EXAMPLES) / (self.ham + MIN_EXAMPLES))
         beyond_usual = max(abs(imbalance) - math.log(_USUAL_IMBALANCE), 0)
         return math.copysign(_PER_LOG_IMBALANCE * beyond_usual, imbalance)
@@ -127,7 +130,8 @@ class Classifier:
         corrects = (strength == Strength.BULK) & (lessons["verdict"] == np.where(spam, PASSED, FLAGGED))
         strength = np.where(corrects, Strength.ACT, strength)
         early = np.full(len(lessons), _EARLY_LEEWAY / math.sqrt(min(self.ham, self.spam)))
-        early[~spam & (strength > Strength.LEFT)] = _EARLY_HAM_LEEWAY / math.sqrt(self.ham)
+        spam_share = self.spam / (self.spam + self.ham)
+        early[~spam & (strength > Strength.LEFT)] = _EARLY_HAM_LEEWAY * spam_share / math.sqrt(self.ham)
         belief = sigmoid((margins + _LEEWAY[strength, spam.astype(np.intp)] + early) / _DOUBT_SOFTNESS)
         least = np.where(
             lessons["forced"], 1, (~spam & (strength == Strength.ACT)) * _LEAST_BELIEF_IN_A_RESCUE

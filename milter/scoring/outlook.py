@@ -8,6 +8,7 @@ from milter.scoring.model import Model
 from milter.scoring.threshold import at_score
 
 MIN_MISSES = 15  # behind an estimate; with fewer, chance alone could halve or double it
+MIN_MISSES_IN_A_TEST = 50  # a test on old mail says less: new spam will differ from it
 MIN_JUDGED = 100  # spam judged as it came; with less, the scores from the last rebuild say more
 MAX_LEFT = 0.5  # if people leave more of the misses unreported, too much of their number is guesswork
 LOW_CATCH_RATE = 0.75
@@ -31,8 +32,8 @@ def outlook(model: Model) -> Outlook:
     source = "judged as they came" if as_it_came else "scored without their own labels"
     basis = f"about {missed:,.0f} misses in {spam:,.0f} spam, {source}"
     catch_rate = None
-    if missed < MIN_MISSES and missed < spam / 2:
-        basis = f"How much spam is missed is not known yet: there are only {basis}."
+    if missed < (MIN_MISSES if as_it_came else MIN_MISSES_IN_A_TEST) and missed < spam / 2:
+        basis = f"How much spam is missed is not known yet: so far, {basis}."
     elif calibration.left_in_inbox > MAX_LEFT:
         basis = "How much spam is missed is not known: people leave most of it in their inbox."
     else:

@@ -15,6 +15,9 @@ _PER_LOG_BUDGET = 0.012  # by how much they move for a budget that is e times as
 _HAM_TO_PROVE = 230  # with this much ham, the threshold may go half way from the highest to the lowest
 _SAFETY = 0.009  # added at the end: new mail is always a little unlike the old
 _FIRST_CAUTION, _HAM_TO_HALVE_IT = 0.08, 20  # added too, while few kinds of good mail have been seen
+# People who leave missed spam also leave lost ham, which is then learnt as spam. So the threshold rises by
+# this share for each share of the misses that they leave, up to the usual.
+_UNTIDY_CAUTION, _USUAL_UNTIDINESS = 0.5, 0.3
 _AIM = 0.7  # of the budget, as a threshold that is too low costs more than one too high
 _FEW_RESCUES = 8  # so many are mended by learning them, and need not cost caught spam
 _RESCUED_SHARE = 0.5  # of lost ham
@@ -52,6 +55,7 @@ def threshold_score(calibration: Calibration, budget: float) -> float:
     lowest = _LOWEST + shift + (_HIGHEST - _LOWEST) * _HAM_TO_PROVE / (_HAM_TO_PROVE + ham)
     expected = _lowest_within(calibration.ham_lost, allowed * _AIM)
     in_band = min(max(expected, lowest), _HIGHEST + shift)
+    in_band += abs(in_band) * _UNTIDY_CAUTION * min(calibration.left_in_inbox, _USUAL_UNTIDINESS)
     shown = _lowest_within(calibration.ham_surely_lost, allowed * _RESCUED_SHARE + _FEW_RESCUES)
     cautious = max(in_band, shown) + _SAFETY + _FIRST_CAUTION * _HAM_TO_HALVE_IT / (_HAM_TO_HALVE_IT + ham)
     return max(cautious, -calibration.intercept / calibration.slope)  # never below even odds

@@ -260,4 +260,4 @@ def test_sort_moves_spam_as_it_comes_and_learns_from_the_rescue(person, trained_
         stop(sorter)
         stop(trainer)
     assert person.find("INBOX", raw)
-    assert [e.label for events in person.labels().values() for e in events if e.user] == ["ham"]
+    assert [e.spam for events in person.labels().values() for e in events if e.user] == [False]

@@ -62,7 +62,7 @@ def test_a_field_that_says_nothing_gets_less_weight():
 
 
 @pytest.mark.parametrize("count", [100, 1000, 10_000])
-@pytest.mark.parametrize(("spam_share", "least_caught"), [(0.06, 0.75), (0.5, 0.75), (0.9, 0.45)])
+@pytest.mark.parametrize(("spam_share", "least_caught"), [(0.06, 0.7), (0.5, 0.7), (0.9, 0.45)])
 def test_ham_loss_stays_near_the_budget_on_average(count, spam_share, least_caught):
     lost, caught = np.mean([true_rates(results(count, seed, spam_share)[0]) for seed in range(6)], axis=0)
     assert lost <= 0.002
