@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     Integers = NDArray[np.intp]
 
 UNIT = 16  # the count that a sample of full weight adds
+_APPLIED_AT_ONCE = 1 << 15  # slots: they fit the cache, and other threads get their turn in between
 _EVEN = np.float32(1e-20)  # the log ratio of a feature with equal counts: 0 marks a slot that is not in use
 
 
@@ -133,8 +134,10 @@ class OnlineMultinomial:
         size = len(dump) // 12
         slots = np.frombuffer(dump, "<u4", offset=8 * size)
         pairs = np.frombuffer(dump, np.uint64, size)
-        self._pairs[slots] = pairs
-        self._ratios[slots] = self._own_ratios(pairs)
+        for start in range(0, size, _APPLIED_AT_ONCE):
+            piece = slice(start, start + _APPLIED_AT_ONCE)
+            places = slots[piece].astype(np.intp)
+            self._pairs[places], self._ratios[places] = pairs[piece], self._own_ratios(pairs[piece])
         self._samples, self._features, self._vocabulary = map(np.array, totals)
         self._changed = []
         self._derive()
