@@ -1,3 +1,3 @@
 """A Naive Bayes mail filter. `docs/architecture.md` follows a message through these packages."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
