@@ -114,7 +114,8 @@ class OnlineMultinomial:
             return
         slots = samples.slots[counted.ravel().repeat(lengths.ravel())].astype(np.intp)
         cells = 2 * slots + positive.repeat((lengths * counted).sum(axis=1))
-        self._count(slots, cells, weights[counted].repeat(lengths[counted]))
+        if len(slots):
+            self._count(slots, cells, weights[counted].repeat(lengths[counted]))
         classes = np.stack([~positive, positive], axis=1)
         self._samples += weights.T.astype(np.int64) @ classes
         self._features += (weights * lengths).T @ classes

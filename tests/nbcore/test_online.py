@@ -112,3 +112,10 @@ def test_taking_back_too_much_is_refused_and_changes_nothing(variant):
     with pytest.raises(ValueError, match="not learnt"):
         teach(model, [(sample, True, (8, 8))], sign=-1)
     assert (model.totals, model.dump(True)) == before
+
+
+def test_a_sample_without_features_can_be_learnt_and_taken_back(variant):
+    empty = [((([], []), ([], [])), True, (UNIT, UNIT))]
+    model = taught(variant, empty)
+    assert model.totals.samples == [[0, UNIT]] * FIELDS
+    assert teach(model, empty, -1).totals.samples == [[0, 0]] * FIELDS
