@@ -24,7 +24,7 @@ from milter.message.headers import kept_headers, readable
 from milter.message.identity import ATTACHMENT_START, identity
 from milter.message.mime import Part, Structure, walk
 from milter.message.origin import Origin, message_id, origin_of
-from milter.message.verdicts import earlier_verdicts
+from milter.message.verdicts import SAYS_SPAM, earlier_verdicts
 
 EXTRACT_VERSION = 2  # raise it when extracts made from now on hold something that stored ones lack
 
@@ -81,8 +81,8 @@ class Reading(NamedTuple):
 
     @property
     def tagged(self) -> bool | None:
-        """Whether our header says spam. "untrained" and "unscored" say nothing."""
-        return {"spam": True, "ham": False, "unsure": False}.get(self.our_verdict or "")
+        """Whether our header says spam. Mail from a trial has that header only if its sender wrote it."""
+        return None if self.trial_verdict else SAYS_SPAM.get(self.our_verdict or "")
 
 
 class _Draft(msgspec.Struct):

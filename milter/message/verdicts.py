@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from milter.message.mime import Fields, Structure
 
+SAYS_SPAM = {"spam": True, "ham": False, "unsure": False}  # "untrained" and "unscored" say nothing
 _MAX_SEARCHED = 65536  # bytes
 _VERDICT = re.compile(rb"\nx-(spam|nbmilter)-verdict[ \t]*:(?=\s*(\w+))", re.IGNORECASE)
 _FLAGS = (b"x-spam-flag", b"x-spam-status")

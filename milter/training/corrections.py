@@ -7,6 +7,7 @@ from milter.config import Settings
 from milter.errors import NbmilterError
 from milter.labels.label import ADMIN
 from milter.labels.rules import Action
+from milter.message.verdicts import SAYS_SPAM
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.history.entry import Entry
@@ -17,9 +18,8 @@ from milter.training.teaching import Message, Taught, teach
 
 def as_messages(entries: Sequence[Entry]) -> list[Message]:
     """Each has the identity of the copy in the mailbox, so teaching both counts once."""
-    was_flagged = {"spam": True, "ham": False, "unsure": False}
     return [
-        Message.of(each.identity, each.extract, was_flagged.get(each.record.verdict.kind), each.time)
+        Message.of(each.identity, each.extract, SAYS_SPAM.get(each.record.verdict.kind), each.time)
         for each in entries
     ]
 

@@ -110,3 +110,9 @@ def test_an_extract_survives_packing_and_damage_is_noticed():
     assert Extract.unpack(kept.pack()) == kept
     with pytest.raises(ValueError, match="damaged"):
         Extract.unpack(kept.pack()[:-5])
+
+
+def test_a_verdict_that_a_sender_wrote_during_a_trial_is_not_taken_for_ours():
+    forged = b"X-Spam-Verdict: spam\nSubject: Offer\n\nBuy\n"
+    assert read(forged).tagged
+    assert read(b"X-Nbmilter-Verdict: ham\n" + forged).tagged is None
