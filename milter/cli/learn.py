@@ -49,6 +49,7 @@ def learn(
     from milter.store.database import Database
     from milter.training.corrections import as_messages
     from milter.training.history import History
+    from milter.training.listing import count_doubtful
     from milter.training.teaching import teach
 
     require_one_source(paths, ids)
@@ -59,8 +60,9 @@ def learn(
         found: Iterable[Message] = as_messages(History(settings).entries(ids))
     else:
         found = _read(settings, paths, complain, label=label, attached=attached)
+    database = Database(settings.database)
     taught = teach(
-        Database(settings.database),
+        database,
         settings,
         found,
         spam=label == "spam",
@@ -69,6 +71,8 @@ def learn(
         before_relabelling=_ask_first,
     )
     _report(label, taught, as_json)
+    if taught.run and (doubtful := count_doubtful(database, settings, taught.run)):
+        warn(f"{doubtful:,} of them are doubtful, and so teach nothing: see `nbmilter labels --doubtful`")
     complain.finish()
 
 

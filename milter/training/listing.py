@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+import sqlalchemy as sa
+
 from milter.config import Settings
 from milter.errors import NbmilterError
 from milter.labels.label import ClassName, Label, State, class_name
@@ -49,8 +51,7 @@ def list_labels(
     with database.reading() as connection:
         if whose is not None and whose not in ledger.users(connection):
             raise NbmilterError(f"there are no labels from {whose}; `nbmilter status` lists the users")
-        lessons = StoredModel(database, settings.model).lessons(connection)
-        doubted = dict(lessons[lessons["doubtful"]][["identity", "spam"]].tolist())
+        doubted = _doubted(connection, database, settings)
         chosen = []
         for identity, labels in ledger.labels_by_message(connection, doubted if doubtful else None).items():
             for label in standing(labels).values() if run is None else labels:
@@ -61,3 +62,19 @@ def list_labels(
         extracts = stored_extracts(connection, (label.identity for label, _ in chosen))
         for (label, in_doubt), extract in zip(chosen, extracts, strict=True):
             yield Listed(label, started.get(label.run, datetime.now(UTC)), extract, in_doubt)
+
+
+def count_doubtful(database: Database, settings: Settings, run: int) -> int:
+    """How many of a run's labels the other mail contradicts, so that they were not learnt."""
+    with database.reading() as connection:
+        doubted = _doubted(connection, database, settings)
+        return sum(
+            any(label.run == run and label.spam == doubted[identity] for label in labels)
+            for identity, labels in ledger.labels_by_message(connection, doubted).items()
+        )
+
+
+def _doubted(connection: sa.Connection, database: Database, settings: Settings) -> dict[bytes, bool]:
+    """By identity, whether the label that is doubted says spam."""
+    lessons = StoredModel(database, settings.model).lessons(connection)
+    return dict(lessons[lessons["doubtful"]][["identity", "spam"]].tolist())

@@ -10,7 +10,7 @@ import pytest
 from milter.errors import NbmilterError
 from milter.message.extract import read
 from milter.training.trainer import Trainer
-from tests.mail import as_mbox
+from tests.mail import as_mbox, demo_mail
 from tests.saved_mail import forwarded
 from tests.site import Site, mail
 
@@ -205,3 +205,9 @@ def test_a_report_over_an_existing_file_is_for_its_owner_only(site, tmp_path):
     (report := tmp_path / "report.html").touch(0o644)
     site.train(12).run("evaluate", "--report", report)
     assert report.stat().st_mode & 0o777 == 0o600
+
+
+def test_learn_says_how_many_labels_are_doubtful(trained_db, nbmilter):
+    said = nbmilter("learn", "spam", "-", input=as_mbox(demo_mail("unseen-ham"))).stderr
+    doubtful = nbmilter("labels", "--doubtful", "--run", "3").stdout.splitlines()[1:]
+    assert f"{len(doubtful)} of them are doubtful" in said

@@ -129,6 +129,15 @@ def test_a_held_batch_is_shown_and_can_be_let_in(client, nbmilter):
     assert "Held back" not in page
 
 
+def test_labels_that_are_doubted_are_not_said_to_be_learnt(tmp_path):
+    fill(settings := Settings(database=str(tmp_path / "demo.db"), history=HistorySettings()))
+    client = signed_in(settings)
+    good_mail = listed(client.get("/history?show=ham"))
+    page = submit(client, "/history/correct", action="spam", id=good_mail, back="/review").text
+    doubted = re.search(rf"Marked {PAGE} messages as spam. The other mail contradicts (\d+)", page)
+    assert 0 < int(doubted[1]) <= page.count("taught by the admin")
+
+
 def test_the_demo_has_mistakes_to_see_and_doubts_to_settle(tmp_path):
     fill(settings := Settings(database=str(tmp_path / "demo.db"), history=HistorySettings()))
     client = signed_in(settings)

@@ -18,6 +18,7 @@ from milter.store.history.entry import Entry
 from milter.store.history.search import Query
 from milter.training.corrections import as_messages, rule_on_senders
 from milter.training.history import History, points_by_part
+from milter.training.listing import count_doubtful
 from milter.training.report import midnight
 from milter.training.teaching import teach
 
@@ -99,8 +100,11 @@ def _teach(entries: list[Entry], spam: bool) -> ResponseReturnValue:
     site, name = current_site(), "spam" if spam else "good mail"
     taught = teach(site.database, site.settings, as_messages(entries), spam)
     if not taught.run:
-        return forms.done(f"Already learnt as {name}, so nothing changed.")
+        return forms.done(f"Already marked as {name}, so nothing changed.")
     count = plural(len({entry.identity for entry in entries}), "message")
+    if doubtful := count_doubtful(site.database, site.settings, taught.run):
+        problem = f"The other mail contradicts {doubtful:,}, which wait under Review until you confirm."
+        return forms.done(f"Marked {count} as {name}. {problem}", taught.run, kind="problem")
     return forms.done(f"Learnt {count} as {name}. Mail that was delivered stays where it is.", taught.run)
 
 
