@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 UNIT = 16  # the count that a sample of full weight adds
 _APPLIED_AT_ONCE = 1 << 15  # slots: they fit the cache, and other threads get their turn in between
+_PAIR_BYTES, _SLOT_BYTES = 8, 4  # in a dump
 _EVEN = np.float32(1e-20)  # the log ratio of a feature with equal counts: 0 marks a slot that is not in use
 
 
@@ -132,10 +133,8 @@ class OnlineMultinomial:
 
     def apply(self, totals: Totals, dump: bytes | memoryview) -> None:
         """Catch up with another model, from its `totals` and its `dump`."""
-        size = len(dump) // 12
-        slots = np.frombuffer(dump, "<u4", offset=8 * size)
-        pairs = np.frombuffer(dump, np.uint64, size)
-        for start in range(0, size, _APPLIED_AT_ONCE):
+        pairs, slots = _unpacked(dump)
+        for start in range(0, len(slots), _APPLIED_AT_ONCE):
             piece = slice(start, start + _APPLIED_AT_ONCE)
             places = slots[piece].astype(np.intp)
             self._pairs[places], self._ratios[places] = pairs[piece], self._own_ratios(pairs[piece])
@@ -193,9 +192,8 @@ class OnlineBernoulli(OnlineMultinomial):
         return present._replace(total=present.total + absent * np.sqrt(present.known / mean_lengths[:, None]))
 
     def apply(self, totals: Totals, dump: bytes | memoryview) -> None:
-        slots = np.frombuffer(dump, "<u4", offset=len(dump) // 12 * 8)
-        before = self.counts.take(slots, axis=0)
-        self._recount(slots, before, np.frombuffer(dump, "<u4", before.size).reshape(-1, 2))
+        pairs, slots = _unpacked(dump)
+        self._recount(slots, before=self.counts.take(slots, axis=0), after=pairs.view("<u4").reshape(-1, 2))
         super().apply(totals, dump)
 
     def _count(self, slots: Integers, cells: Integers, amounts: NDArray[np.integer]) -> None:
@@ -222,6 +220,12 @@ class OnlineBernoulli(OnlineMultinomial):
         self._all_absent = np.bincount(
             fields, each * self._histogram[counts, fields, classes], len(self._samples)
         )[:, None]
+
+
+def _unpacked(dump: bytes | memoryview) -> tuple[NDArray[np.uint64], Slots]:
+    """The pairs of counts, and their slots. Neither is copied."""
+    size = len(dump) // (_PAIR_BYTES + _SLOT_BYTES)
+    return np.frombuffer(dump, np.uint64, size), np.frombuffer(dump, "<u4", offset=_PAIR_BYTES * size)
 
 
 def _distinct(values: NDArray[np.integer]) -> Integers:

@@ -29,7 +29,7 @@ def check(sources: Sources, paths: Sequence[str], user: str, as_json: bool) -> N
     from milter.scoring.judge import judge_many
     from milter.store.database import Database
     from milter.training.current import current_model
-    from milter.training.files import Message, batches, describe_skipped, messages, no_messages
+    from milter.training.files import NamedMessage, batches, describe_skipped, messages, no_messages
     from milter.training.parallel import parallel_map
 
     settings, complain = sources.load(), Complaints()
@@ -38,7 +38,7 @@ def check(sources: Sources, paths: Sequence[str], user: str, as_json: bool) -> N
     model = current_model(Database(settings.database), settings)
     line = _json_line if as_json else _plain_line
 
-    def lines(batch: list[Message]) -> list[str]:
+    def lines(batch: list[NamedMessage]) -> list[str]:
         verdicts = judge_many(model, [raw for _, raw in batch], settings, user)
         return [line(name, verdict) for (name, _), verdict in zip(batch, verdicts, strict=True)]
 

@@ -12,7 +12,7 @@ from milter.cli.output import print_table, warn
 from milter.config import Sources
 
 if TYPE_CHECKING:
-    from milter.imap.retrainer import Result
+    from milter.imap.retrainer import MailboxResult
 
 COLUMNS = {"moved": "Moved to spam", "spam": "Learnt spam", "ham": "Learnt ham", "relabelled": "Relabelled"}
 
@@ -72,7 +72,7 @@ def go_through(
         raise click.exceptions.Exit(1)
 
 
-def _print_table(results: Sequence["Result"], sorts: bool) -> None:
+def _print_table(results: Sequence["MailboxResult"], sorts: bool) -> None:
     shown = [key for key in COLUMNS if sorts or key != "moved"]
     rows = []
     for mailbox, tally, _ in results:
@@ -83,7 +83,7 @@ def _print_table(results: Sequence["Result"], sorts: bool) -> None:
         print_table(["Mailbox", *(COLUMNS[key] for key in shown), "Skipped", "Why"], rows)
 
 
-def _print_line(result: "Result") -> None:
+def _print_line(result: "MailboxResult") -> None:
     mailbox, tally, _ = result
     if done := [f"{title.lower()} {tally[key]:,}" for key, title in COLUMNS.items() if tally[key]]:
         click.echo(f"{mailbox}: {', '.join(done)}")

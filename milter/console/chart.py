@@ -9,7 +9,7 @@ FILLED = 0.72  # of each day's width
 ROUND_NUMBERS = (1, 2, 3, 4, 5, 6, 8, 10)
 
 
-class Part(NamedTuple):
+class Segment(NamedTuple):
     series: str
     messages: int
     y: float
@@ -19,7 +19,7 @@ class Part(NamedTuple):
 class Bar(NamedTuple):
     day: date
     x: float
-    parts: list[Part]
+    parts: list[Segment]
 
 
 class Bars(NamedTuple):
@@ -38,7 +38,7 @@ def stacked_bars(series: Sequence[str], counts: Mapping[date, Sequence[int]]) ->
         for name, value in zip(series, values, strict=True):
             height = 100 * value / top
             y -= height
-            parts.append(Part(name, value, round(y, 2), round(height, 2)))
+            parts.append(Segment(name, value, round(y, 2), round(height, 2)))
         days.append(Bar(day, round(step * (position + (1 - FILLED) / 2), 2), parts))
     return Bars(series, top, round(step * FILLED, 2), days)
 

@@ -23,16 +23,16 @@ SURVEY_SECONDS = 600  # between looks at all the folders
 RESCAN_SECONDS = 3600  # with no sign of change: mail comes of age, and not every server tells of keywords
 SETTLE_SECONDS = 0.5  # so that a mailbox that keeps changing is not surveyed without a break
 
-State = dict[bytes, object]  # a folder's counters, which any change of its mail changes
+FolderStatus = dict[bytes, object]  # a folder's counters, which any change of its mail changes
 
 
-class Follower:
+class MailboxWatcher:
     """Calls `scan` with a connection whenever the mailbox may have something new to learn."""
 
     def __init__(self, mailbox: Mailbox, sorts: bool, scan: Callable[[IMAPClient], None]) -> None:
         self.stopping = Event()
         self._mailbox, self._sorts, self._scan = mailbox, sorts, scan
-        self._scanned: dict[str, State] = {}  # by folder, just before the last scan
+        self._scanned: dict[str, FolderStatus] = {}  # by folder, just before the last scan
         self._urgent: list[str] = []  # the folders that are asked about often; IDLE gets the first
         self._trusts_notify = True  # until a server hangs up at it
         self._changed_at = time.monotonic()
@@ -64,7 +64,7 @@ class Follower:
             if internals.has_news_of_flags(client):
                 self._rescan_at = 0  # without CONDSTORE, no counter shows it
 
-    def _survey(self, client: IMAPClient, stays: bool) -> dict[str, State]:
+    def _survey(self, client: IMAPClient, stays: bool) -> dict[str, FolderStatus]:
         """The state of every folder. With `stays`, the one to wait on is left selected."""
         chosen = choose(client, self._mailbox)
         # `sort` waits for new mail. Otherwise, a move between the two kinds of folder touches a spam folder.
@@ -82,7 +82,7 @@ class Follower:
         self._survey_at = _in_about(SURVEY_SECONDS)
         return states
 
-    def _scan_if_due(self, client: IMAPClient, states: dict[str, State]) -> bool:
+    def _scan_if_due(self, client: IMAPClient, states: dict[str, FolderStatus]) -> bool:
         if states != self._scanned:
             self._changed_at = time.monotonic()
         elif time.monotonic() < self._rescan_at:
@@ -115,7 +115,7 @@ class Follower:
         return min(max(shortest, quiet_for / 2), longest)
 
 
-def _status(client: IMAPClient, folder: str) -> State:
+def _status(client: IMAPClient, folder: str) -> FolderStatus:
     counters = ["UIDVALIDITY", "UIDNEXT", "MESSAGES", "UNSEEN"]
     if client.has_capability("CONDSTORE"):
         counters.append("HIGHESTMODSEQ")  # any change of flags

@@ -14,7 +14,7 @@ from imapclient import IMAPClient
 from milter.config import ImapAccount, Settings
 from milter.errors import NbmilterError
 from milter.imap.connection import ImapError, LoginFailed, Mailbox, Throttled, WrongPassword, connect
-from milter.imap.scan import SWAPPED, Scan, Tally, Unreadable
+from milter.imap.scan import SWAPPED, Scan, ScanCounts, Unreadable
 from milter.imap.sorting import sort_inbox
 from milter.scoring.judge import Decision, decide
 from milter.scoring.verdict import Verdict
@@ -29,13 +29,13 @@ THROTTLED_PAUSES = (2, 5, 15)  # likewise, at a server that asks us to slow down
 MAX_WRONG_PASSWORDS = 5  # in a row, after which it is the master's own, and no more of its users are tried
 
 
-class Result(NamedTuple):
+class MailboxResult(NamedTuple):
     mailbox: Mailbox
-    tally: Tally
+    tally: ScanCounts
     error: ImapError | None
 
 
-def failures(results: Sequence[Result]) -> list[ImapError]:
+def failures(results: Sequence[MailboxResult]) -> list[ImapError]:
     """The errors, but for those of users who have left: their master login works for others."""
     working = {result.mailbox.account for result in results if not result.error}
     return [
@@ -68,14 +68,14 @@ class Retrainer:
     def new_run(self, force: bool = False) -> Run:
         return Run(self._database, "sort" if self.sorts else "retrain", force, self._dry_run)
 
-    def once(self, mailboxes: Sequence[Mailbox], force: bool = False) -> list[Result]:
+    def once(self, mailboxes: Sequence[Mailbox], force: bool = False) -> list[MailboxResult]:
         """One run over them all. With `force`, their labels are shared unvetted, those held back too."""
         run, results = self.new_run(force), []
         failed: dict[ImapAccount, ImapError] = {}
         working: set[ImapAccount] = set()
         wrong_passwords: Counter[ImapAccount] = Counter()
         for mailbox in mailboxes:
-            tally: Tally = Counter()
+            tally: ScanCounts = Counter()
             if not (error := failed.get(mailbox.account)) and (error := self._persist(mailbox, run, tally)):
                 self.warn(str(error))
                 if isinstance(error, WrongPassword) and mailbox.account not in working:
@@ -86,7 +86,7 @@ class Retrainer:
                 working.add(mailbox.account)
             if force:
                 run.release(self.settings.user(mailbox.address))
-            results.append(Result(mailbox, tally, error))
+            results.append(MailboxResult(mailbox, tally, error))
         self.train()
         return results
 
@@ -101,7 +101,7 @@ class Retrainer:
             dry_run=self._dry_run,
         )
 
-    def act(self, scan: Scan, run: Run, tally: Tally, train_first: bool = True) -> None:
+    def act(self, scan: Scan, run: Run, tally: ScanCounts, train_first: bool = True) -> None:
         """Learn, and sort if that is wanted. Without `train_first`, it sorts by the model that there is."""
         scan.learn(run, tally)
         if tally[SWAPPED]:
@@ -119,7 +119,7 @@ class Retrainer:
                 for held in self._trainer.update():
                     self.warn(str(held))
 
-    def _persist(self, mailbox: Mailbox, run: Run, tally: Tally) -> ImapError | None:
+    def _persist(self, mailbox: Mailbox, run: Run, tally: ScanCounts) -> ImapError | None:
         """Visit the mailbox, reconnecting for as long as that gets anywhere."""
         tries, connected = 0, False
         while True:
@@ -146,7 +146,7 @@ class Retrainer:
             except Exception as error:
                 return unexpected(mailbox, error)
 
-    def _sort(self, scan: Scan, tally: Tally) -> None:
+    def _sort(self, scan: Scan, tally: ScanCounts) -> None:
         with self._lock:
             model = self._judging.require()
         if not model.ready:

@@ -31,9 +31,9 @@ from milter.store.rules import add_sent
 from milter.training.parallel import parallel_map
 
 # What became of messages: "spam", "ham", "relabelled" or "moved", or else why they were skipped.
-Tally = Counter[str]
+ScanCounts = Counter[str]
 Unreadable = set[tuple[int, int]]  # folders and UIDs at which the server hangs up
-Batch = tuple[int, list[Download]]  # with their folder
+FolderDownloads = tuple[int, list[Download]]  # with their folder
 SETTLED, WITHHELD = "already settled", "not given by the server"
 SWAPPED = "held back, as `spam` and `ham` look swapped (mend them, or use --force)"
 
@@ -86,7 +86,7 @@ class Scan:
         self._came_back = False  # whether what is new and late in the inbox has been in a spam folder
         self._compare()
 
-    def learn(self, run: Run, tally: Tally) -> None:
+    def learn(self, run: Run, tally: ScanCounts) -> None:
         self._take(self._unknown, run, tally)
         self._weigh_save_dates()
         due, waiting = self._review()
@@ -190,7 +190,7 @@ class Scan:
         self.state.save((), changed)
         return due, waiting
 
-    def _take(self, uids: dict[int, set[int]], run: Run, tally: Tally) -> None:
+    def _take(self, uids: dict[int, set[int]], run: Run, tally: ScanCounts) -> None:
         """Download these, while other processes read them, and record what they say."""
         missing = sum(map(len, uids.values()))
         pending: list[Found] = []
@@ -209,7 +209,7 @@ class Scan:
         if missing:
             tally[WITHHELD] += missing
 
-    def _download(self, uids: dict[int, set[int]], failure: list[Exception]) -> Iterator[Batch]:
+    def _download(self, uids: dict[int, set[int]], failure: list[Exception]) -> Iterator[FolderDownloads]:
         """A failure ends the batches and is put aside, so that those still being read are not lost."""
         # Ham first, so that what is in both kinds of folder is never learnt as spam.
         for key, folder in reversed(self.folders.items()):
@@ -224,7 +224,7 @@ class Scan:
                 failure.append(error)
                 return
 
-    def _record(self, batch: list[Found], run: Run, tally: Tally) -> None:
+    def _record(self, batch: list[Found], run: Run, tally: ScanCounts) -> None:
         unknown = [found for found in batch if found.uid in self._unknown[found.folder]]
         # Junking a message and emptying the folder is a visit too, so each late one needs its own.
         late = sum(found.placed and self.folders[found.folder].name == INBOX for found in unknown)
@@ -270,7 +270,7 @@ class Scan:
         return copy
 
 
-def _read(settings: Settings, batch: Batch) -> list[Found]:
+def _read(settings: Settings, batch: FolderDownloads) -> list[Found]:
     folder, downloads = batch
     found = []
     for uid, received, saved, raw in downloads:

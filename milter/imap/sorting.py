@@ -13,7 +13,7 @@ from milter.imap.connection import ImapError
 from milter.imap.download import BATCH, download
 from milter.imap.folders import INBOX, reopen
 from milter.imap.scan import NEW, Scan
-from milter.labels.mailbox import DAY, Copy, Judged, left_by_sort
+from milter.labels.mailbox import DAY, Copy, SortVerdict, left_by_sort
 from milter.scoring.verdict import Verdict
 
 LOOK_BACK = 7 * DAY  # from the last sort, or on the first from now: an old inbox is left as it is
@@ -41,10 +41,10 @@ def sort_inbox(
         for message in batch:
             copies, verdict = new[message.uid], judge(message.raw)
             if verdict.is_spam and not trial:
-                judged[copies[0].identity] = Judged(True, scan.now, inbox.key, message.uid)
+                judged[copies[0].identity] = SortVerdict(True, scan.now, inbox.key, message.uid)
                 spam += copies
             else:
-                judged[copies[0].identity] = Judged(verdict.kind not in ("untrained", "unscored"))
+                judged[copies[0].identity] = SortVerdict(verdict.kind not in ("untrained", "unscored"))
         scan.state.save_judged(judged)
     if spam and not dry_run:
         reopen(scan.client, scan.mailbox, inbox, readonly=False)

@@ -23,10 +23,10 @@ from milter.config import ImapAccount, Settings
 from milter.errors import NbmilterError
 from milter.imap.backoff import Backoff
 from milter.imap.connection import ImapError, LoginFailed, Mailbox, WrongPassword, connect, read_password
-from milter.imap.follower import Follower
-from milter.imap.retrainer import MAX_WRONG_PASSWORDS, Result, Retrainer, unexpected
+from milter.imap.follower import MailboxWatcher
+from milter.imap.retrainer import MAX_WRONG_PASSWORDS, MailboxResult, Retrainer, unexpected
 from milter.imap.roster import Roster
-from milter.imap.scan import Tally
+from milter.imap.scan import ScanCounts
 
 MAX_HELD = 10  # by default, each takes one of Dovecot's 100 login processes
 VISITORS = 4  # for each server; also the scans at once, each of which holds its mailbox's state in memory
@@ -55,7 +55,7 @@ class _Account:
 @dataclass(eq=False)
 class _Watched:
     mailbox: Mailbox
-    follower: Follower
+    follower: MailboxWatcher
     is_held: bool
     account: _Account
     server: _Server
@@ -74,7 +74,7 @@ class Watch:
         retrainer: Retrainer,
         roster: Roster,
         load: Callable[[], Settings],
-        report: Callable[[Result], None],
+        report: Callable[[MailboxResult], None],
         announce: Callable[[str], None],
     ) -> None:
         self._retrainer, self._roster, self._load = retrainer, roster, load
@@ -165,7 +165,9 @@ class Watch:
 
     def _start(self, mailbox: Mailbox, is_held: bool) -> None:
         server = self._servers[mailbox.account.host.lower(), mailbox.port]
-        follower = Follower(mailbox, self._retrainer.sorts, partial(self._scan, mailbox, server, is_held))
+        follower = MailboxWatcher(
+            mailbox, self._retrainer.sorts, partial(self._scan, mailbox, server, is_held)
+        )
         watched = _Watched(mailbox, follower, is_held, self._accounts[mailbox.account], server)
         self._watched[mailbox] = watched
         if is_held:
@@ -227,14 +229,14 @@ class Watch:
     def _scan(self, mailbox: Mailbox, server: _Server, is_held: bool, client: IMAPClient) -> None:
         """Each scan is a run of its own, so that one person's slip can be undone alone."""
         retrainer = self._retrainer
-        tally: Tally = Counter()
+        tally: ScanCounts = Counter()
         try:
             with server.scans:
                 retrainer.act(
                     retrainer.look(client, mailbox), retrainer.new_run(), tally, train_first=is_held
                 )
         finally:  # a scan that is cut short keeps what it has learnt
-            self._report(Result(mailbox, tally, None))
+            self._report(MailboxResult(mailbox, tally, None))
             self._train_within(0 if is_held else GATHER_SECONDS)
 
     def _pause(self, watched: _Watched, error: Exception) -> None:

@@ -45,7 +45,7 @@ class Trail(NamedTuple):
     gone: float = 0  # when its last copy left
 
 
-class Judged(NamedTuple):
+class SortVerdict(NamedTuple):
     """What `sort` made of a message. Only `sort` writes these, so a scan beside it cannot lose one."""
 
     trained: bool  # false if the model could not yet say
@@ -91,7 +91,7 @@ def filing_since(copies: Iterable[Copy]) -> float:
 
 
 def decide(
-    copies: Sequence[Copy], trail: Trail, judged: Judged | None, context: Context
+    copies: Sequence[Copy], trail: Trail, judged: SortVerdict | None, context: Context
 ) -> tuple[Trail, Label | Wait | None]:
     """The message's new trail, and the label to offer or the reason to wait. None: nothing has changed."""
     filed = judged.filed if judged and not trail.rescued else 0
@@ -170,14 +170,14 @@ def is_on_spam_side(copy: Copy) -> bool:
     return copy.in_spam or copy.marks & (JUNK | NOT_JUNK | STALE) == JUNK
 
 
-def left_by_sort(copies: Sequence[Copy], judged: Judged) -> list[Copy]:
+def left_by_sort(copies: Sequence[Copy], judged: SortVerdict) -> list[Copy]:
     """Inbox copies of a message that `sort` has filed which are no rescue: not yet moved, or sent again."""
     first = min((copy.received for copy in copies if copy.in_spam), default=math.inf)
     inbox = (copy for copy in copies if copy.folder == judged.folder)
     return [copy for copy in inbox if copy.uid <= judged.uid or (copy.received > first and not copy.placed)]
 
 
-def _our_verdict(copies: Sequence[Copy], judged: Judged | None) -> bool | None:
+def _our_verdict(copies: Sequence[Copy], judged: SortVerdict | None) -> bool | None:
     if judged and judged.trained:
         return bool(judged.filed)
     return max((copy.tagged for copy in copies if copy.tagged is not None), default=None)

@@ -41,16 +41,16 @@ _DMARC_FAIL = re.compile(r"dmarc\s*+=\s*+fail")
 _DOMAIN_PROPERTIES = {"spf": ("smtp.mailfrom",), "dkim": ("header.d", "header.i"), "dmarc": ("header.from",)}
 
 
-class Result(NamedTuple):
+class AuthResult(NamedTuple):
     method: str  # "spf", "dkim" or "dmarc"
     outcome: str  # such as "pass"
     domain: str | None  # None if the header names none, and "" if it names a malformed one
 
 
-def believed_results(fields: Fields, authserv_id: Collection[str]) -> list[Result]:
+def believed_results(fields: Fields, authserv_id: Collection[str]) -> list[AuthResult]:
     """For each method, the results in the topmost header that reports on it."""
     ids = {each.lower() for each in authserv_id}
-    believed: list[Result] = []
+    believed: list[AuthResult] = []
     room = MAX_PARSED
     for header, in_place in _placed_headers(fields, ids):
         reported = {result.method for result in believed}
@@ -88,20 +88,24 @@ def _placed_headers(fields: Fields, ids: set[str]) -> Iterator[tuple[str, bool]]
             in_place = name not in _AUTHORS_HEADERS
 
 
-def _results(header: str, reported: set[str]) -> Iterator[Result]:
+def _results(header: str, reported: set[str]) -> Iterator[AuthResult]:
     """Those of a header without comments, but for the methods that have been reported on."""
     room = dict.fromkeys(_DOMAIN_PROPERTIES.keys() - reported, MAX_RESULTS)
     for statement in _STATEMENT.findall(header)[1:]:
         if (found := _RESULT.match(statement)) and room.get(found[1]):
             method, outcome = found.groups()
             room[method] -= 1
-            yield Result(method, outcome, _domain(method, statement[found.end() :]))
+            yield AuthResult(method, outcome, _domain(method, statement[found.end() :]))
 
 
-def _unparsed_results(header: str) -> list[Result]:
+def _unparsed_results(header: str) -> list[AuthResult]:
     """An error for each method, so that a lower header cannot speak in this one's place."""
     dmarc = "fail" if _DMARC_FAIL.search(header) else "permerror"
-    return [Result("spf", "permerror", None), Result("dkim", "permerror", None), Result("dmarc", dmarc, None)]
+    return [
+        AuthResult("spf", "permerror", None),
+        AuthResult("dkim", "permerror", None),
+        AuthResult("dmarc", dmarc, None),
+    ]
 
 
 def _domain(method: str, properties: str) -> str | None:

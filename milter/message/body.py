@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from milter.message.charsets import is_wide, to_text
-from milter.message.contents import Text
+from milter.message.contents import TextPart
 from milter.message.invitations import shown_lines, unfolded
 from milter.message.mime import charset, parameter
 
@@ -24,7 +24,7 @@ class Body(msgspec.Struct):
     markup: list[str] = []
 
 
-def read_body(texts: list[Text], notes: list[bytes]) -> Body:
+def read_body(texts: list[TextPart], notes: list[bytes]) -> Body:
     body = Body()
     pages = [text for text in texts if text.format in _PAGES]
     has_html_version = any(page.part.alternative for page in pages) if pages else False
@@ -50,7 +50,7 @@ def read_body(texts: list[Text], notes: list[bytes]) -> Body:
     return body
 
 
-def _decoded(text: Text) -> str:
+def _decoded(text: TextPart) -> str:
     label, content = charset(text.part.declared), text.content + text.rest
     if text.format == "calendar":
         content = unfolded(content)
@@ -60,7 +60,7 @@ def _decoded(text: Text) -> str:
     return to_text(content, b"" if is_wide(label) else label)
 
 
-def _plain(text: Text) -> str:
+def _plain(text: TextPart) -> str:
     written, declared = _decoded(text), text.part.declared
     if (
         parameter(declared, b"delsp").lower() == b"yes"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from milter.message.contents import Contents, Text
+from milter.message.contents import Contents, TextPart
 from milter.message.mime import Structure, first_values, walk
 
 _STATUS_TYPES = (b"message/delivery-status", b"message/global-delivery-status")  # RFC 3464 and 6533
@@ -27,7 +27,7 @@ class Returned(NamedTuple):
 
     raw: bytes | bytearray
     structure: Structure
-    notice: list[Text]  # the start of what the bounce says above it
+    notice: list[TextPart]  # the start of what the bounce says above it
 
 
 def is_bounce(structure: Structure) -> bool:
@@ -73,9 +73,9 @@ def returned_message(raw: bytes | bytearray, structure: Structure, contents: Con
     return None
 
 
-def _above(contents: Contents, position: int) -> list[Text]:
+def _above(contents: Contents, position: int) -> list[TextPart]:
     return [text for text in contents.texts if text.part.start < position]
 
 
-def _notice(texts: list[Text]) -> list[Text]:
+def _notice(texts: list[TextPart]) -> list[TextPart]:
     return [replace(text, content=text.content[:_NOTICE_BYTES], rest=b"") for text in texts[:_NOTICE_PARTS]]

@@ -29,7 +29,7 @@ _MAX_NAME = 400  # bytes decoded of a file's name
 _MAX_LINE = 2000  # bytes given up to end on a whole line
 
 
-class Text(msgspec.Struct):
+class TextPart(msgspec.Struct):
     part: Part
     format: Format
     content: bytes  # up to the first padding of base64, as it goes into the identity
@@ -37,7 +37,7 @@ class Text(msgspec.Struct):
 
 
 class Contents(msgspec.Struct):
-    texts: list[Text]  # the `text/*` parts first, and attached files last
+    texts: list[TextPart]  # the `text/*` parts first, and attached files last
     cut: bool
 
 
@@ -66,11 +66,11 @@ def text_contents(raw: bytes | bytearray, parts: list[Part]) -> Contents:
         encoded = raw[part.start : min(part.end, part.start + _encoded_size(limit))]
         content = transfer_decode(encoded, part.encoding)
         if len(content) > limit:
-            texts.append(Text(part, form, _whole_lines(content, limit), b""))
+            texts.append(TextPart(part, form, _whole_lines(content, limit), b""))
             room[budget], cut = 0, True
         else:
             rest = after_padding(encoded)[: limit - len(content)] if part.encoding == b"base64" else b""
-            texts.append(Text(part, form, content, rest))
+            texts.append(TextPart(part, form, content, rest))
             # Bytes that decode to nothing take time too.
             room[budget] = max(limit - max(len(content), len(encoded) // 4), 0)
     return Contents(texts, cut)

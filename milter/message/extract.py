@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from milter.message.authentication import Result, believed_results
+from milter.message.authentication import AuthResult, believed_results
 from milter.message.body import Body, read_body
 from milter.message.bounces import is_bounce, returned_message
 from milter.message.compression import compress, decompress
@@ -89,7 +89,7 @@ class _Draft(msgspec.Struct):
     """Who sent a message, and what is yet to be read: the message itself, or the one that it returns."""
 
     origin: Origin
-    results: list[Result]
+    results: list[AuthResult]
     structure: Structure
     contents: Contents
     notice: bytes

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from milter.message.authentication import Result
+from milter.message.authentication import AuthResult
 from milter.message.charsets import header_text, needs_decoding
 from milter.message.decoding import clip
 from milter.message.disguises import legible
@@ -45,7 +45,7 @@ _SIGNER = re.compile(rb"d=(?<![^;\s]d=)[\w.-]+")  # a search is quick only if it
 
 
 def kept_headers(
-    structure: Structure, results: list[Result], subject_tag: str, notes: list[bytes]
+    structure: Structure, results: list[AuthResult], subject_tag: str, notes: list[bytes]
 ) -> tuple[bytes, bytes]:
     """The subject, and the other headers as lines of `name: value`, in UTF-8."""
     lines, subjects = [], []

@@ -135,7 +135,18 @@ class _Walk:
             if not multipart:
                 parts.append(Part(kind, encoding, declared, name, attached, alternative, at, end))
             elif not (following or parts):  # it promised parts and has none: show what there is
-                parts.append(Part(b"text/plain", encoding, b"", b"", False, False, at, end))
+                parts.append(
+                    Part(
+                        b"text/plain",
+                        encoding,
+                        declared=b"",
+                        name=b"",
+                        attached=False,
+                        alternative=False,
+                        start=at,
+                        end=end,
+                    )
+                )
             if not following:
                 break
             digest = next(reversed(self.open.values())) == b"multipart/digest"

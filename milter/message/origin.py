@@ -12,7 +12,7 @@ from milter.message.addresses import (
     is_within,
     likely_addresses,
 )
-from milter.message.authentication import Result
+from milter.message.authentication import AuthResult
 from milter.message.charsets import header_text
 from milter.message.headers import senders_id
 from milter.message.mime import Structure, walk
@@ -61,7 +61,7 @@ class Origin(msgspec.Struct, frozen=True, array_like=True):
         return self.dmarc == "pass" or any(aligned)
 
 
-def origin_of(structure: Structure, results: list[Result]) -> Origin:
+def origin_of(structure: Structure, results: list[AuthResult]) -> Origin:
     """All but what `milter.message.bounces` finds. `results` are the believed ones."""
     first = structure.first
     address, claimed = _author(_from_headers(structure))
@@ -136,7 +136,7 @@ def _replies_to(first: dict[bytes, bytes]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(b" ".join(parents + ancestors[::-1]).decode().lower().split()))
 
 
-def _with_results(origin: Origin, results: list[Result]) -> Origin:
+def _with_results(origin: Origin, results: list[AuthResult]) -> Origin:
     domains = [address.rpartition("@")[2] for address in origin.claimed]
     # Some verifiers name the parent domain, whose policy they applied.
     dmarc = {

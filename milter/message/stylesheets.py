@@ -42,7 +42,7 @@ _UNUSUALLY_DEEP = XPath("/*" * _USUAL_DEPTH)
 _MANY_ATTRIBUTES = XPath("boolean(/descendant::*/@*[24])")
 
 
-class Rule(msgspec.Struct, frozen=True):
+class StyleRule(msgspec.Struct, frozen=True):
     selector: str = ""  # none if the rule cannot be followed
     declarations: str = ""
     style: Style = PLAIN
@@ -52,16 +52,16 @@ class Rule(msgspec.Struct, frozen=True):
     climbs: bool = False  # whether it has a combinator, and so looks at other elements
 
 
-Matches = list[tuple[Rule, list[Element]]]  # the weakest rule first
-_UNFOLLOWED = Rule()
+Matches = list[tuple[StyleRule, list[Element]]]  # the weakest rule first
+_UNFOLLOWED = StyleRule()
 
 
 @lru_cache(maxsize=64)  # a sender's mail all has the same sheet
-def rules_of(sheet: str, pages: int) -> tuple[Rule, ...]:
+def rules_of(sheet: str, pages: int) -> tuple[StyleRule, ...]:
     """The weakest first."""
     most = MAX_SELECTORS // pages
     source = _ON_DESKTOP.sub(r"\1", sheet[: MAX_STYLESHEET // pages].replace("<!--", "").replace("-->", ""))
-    rules: list[Rule | None] = []
+    rules: list[StyleRule | None] = []
     for each in StyleSheet(_first_blocks(source, 2 * most)).rules:
         if len(rules) <= most and (declarations := relevant(each.style.text)):
             rules += [
@@ -73,7 +73,7 @@ def rules_of(sheet: str, pages: int) -> tuple[Rule, ...]:
 
 
 def apply_rules(
-    rules: tuple[Rule, ...], document: Document, *, tags: int, length: int, pages: int
+    rules: tuple[StyleRule, ...], document: Document, *, tags: int, length: int, pages: int
 ) -> tuple[Matches, bool]:
     """The rules with their elements, and whether all could be followed."""
     all_classes = " ".join(cast(list[str], _CLASSES(document)))
@@ -99,7 +99,7 @@ def _first_blocks(source: str, most: int) -> str:
     return source if source.count("}") <= most else "}".join(source.split("}", most)[:-1])
 
 
-def _rule(selector: str, declarations: str) -> Rule | None:
+def _rule(selector: str, declarations: str) -> StyleRule | None:
     """None if a mail client would not apply it."""
     if len(selector) > MAX_SELECTOR or len(declarations) > MAX_DECLARATIONS:
         return _UNFOLLOWED
@@ -113,7 +113,7 @@ def _rule(selector: str, declarations: str) -> Rule | None:
         specificity = css_specificity(selector)[0]
     except SelectorSyntaxError:
         return None
-    return Rule(
+    return StyleRule(
         selector=_SIMPLE_SELECTOR.sub(_under_either_name, selector),
         declarations=declarations,
         style=style_of(declarations),

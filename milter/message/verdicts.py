@@ -13,17 +13,17 @@ _FLAGS = (b"x-spam-flag", b"x-spam-status")
 _YES_OR_NO = re.compile(rb"\s*+(?:(yes|true)|no|false)\b", re.IGNORECASE)
 
 
-class Verdicts(NamedTuple):
+class EarlierVerdicts(NamedTuple):
     ours: str | None
     other_flag: bool | None
     trial: str | None
 
 
-def earlier_verdicts(raw: bytes | bytearray, structure: Structure) -> Verdicts:
+def earlier_verdicts(raw: bytes | bytearray, structure: Structure) -> EarlierVerdicts:
     # Ours may stand above blank lines at the top of a saved file, and so not be among the fields.
     head = b"\n" + raw[: min(structure.body, _MAX_SEARCHED)].removeprefix(b"\xef\xbb\xbf")
     topmost = {kind.lower(): word.decode().lower() for kind, word in reversed(_VERDICT.findall(head))}
-    return Verdicts(
+    return EarlierVerdicts(
         ours=topmost.get(b"spam"),
         other_flag=None if structure.first.keys().isdisjoint(_FLAGS) else _other_flag(structure.fields),
         trial=topmost.get(b"nbmilter"),

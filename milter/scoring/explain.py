@@ -48,9 +48,10 @@ def explain(model: Model, extract: Extract, user: str = "") -> Explanation:
     [(verdict, ruling)] = model.judge([extract], found, [user] if user else [])
     parts = dict.fromkeys(PARTS.values(), 0.0)
     if verdict.reason == "gtube":
-        clue = Clue("words", GTUBE.decode(), 0, 0, verdict.score)
+        clue = Clue("words", GTUBE.decode(), spam=0, ham=0, points=verdict.score)
         sentence = "This message is spam because it holds the standard test string, GTUBE."
-        return Explanation(verdict, sentence, parts | {"text": verdict.score}, 0.0, 0.0, [], [clue])
+        parts["text"] = verdict.score
+        return Explanation(verdict, sentence, parts, base=0.0, overruled=0.0, words=[], clues=[clue])
     for field, points in zip(FIELDS, verdict.field_points, strict=True):
         parts[PARTS[field]] += points
 

@@ -57,12 +57,8 @@ def decide(
     return decisions
 
 
-def judge(model: Model | None, raw: Raw, settings: Settings, user: str = "") -> Verdict:
-    """Only the verdict; `user` is the one recipient's address, as it was written."""
-    return judge_many(model, [raw], settings, user)[0]
-
-
 def judge_many(model: Model | None, raws: Sequence[Raw], settings: Settings, user: str = "") -> list[Verdict]:
+    """Only the verdicts; `user` is the one recipient's address, as it was written."""
     return [decision.verdict for decision in decide(model, raws, settings, [user])]
 
 

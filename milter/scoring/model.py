@@ -21,12 +21,14 @@ from milter.scoring.threshold import Scale, threshold_score
 from milter.scoring.verdict import THRESHOLD, Kind, Verdict
 from nbcore.online import Samples, Totals
 
-UNSURE = 0.25  # the probability from which mail below the threshold is unsure
-SURE = 0.99  # and that from which a verdict is sure
-# A rule gives at most the first or at least the second. They leave room for a near copy to differ a little.
+UNSURE = 0.25  # Mail below the threshold is "unsure" from this probability of spam.
+SURE = 0.99  # The model is sure of a verdict from this probability.
+# Mail that a rule allows gets at most CLEAR_HAM points, and mail that it blocks at least CLEAR_SPAM.
+# Both stand off the threshold, to leave room for a near copy to differ a little.
 CLEAR_HAM, CLEAR_SPAM = 0.0, THRESHOLD + 0.5
 CORRESPONDENT_ODDS = -8.0  # added to the log-odds of mail from someone whom the user has written to
-GTUBE_VERDICT = Verdict("spam", 1000.0, 1.0, "gtube")
+MAX_EXPONENT = 700  # `math.exp` overflows a little above this
+GTUBE_VERDICT = Verdict("spam", score=1000.0, probability=1.0, reason="gtube")
 
 
 class _Dump(msgspec.Struct, array_like=True):
@@ -89,7 +91,7 @@ class Model:
         return points
 
     def probability(self, points: float) -> float:
-        return 1 / (1 + math.exp(min(-self.scale.odds(points), 700)))
+        return 1 / (1 + math.exp(min(-self.scale.odds(points), MAX_EXPONENT)))
 
     def verdict_for(self, points: float, reason: str = "model", by_field: tuple[float, ...] = ()) -> Verdict:
         probability = self.probability(points)
@@ -109,7 +111,13 @@ class Model:
         """All of the model but its rules, or what has changed since the last dump."""
         classifier = self.classifier
         counts = memoryview(classifier.bayes.dump(whole))
-        dump = _Dump(classifier.ham, classifier.spam, self.calibration, classifier.bayes.totals, counts)
+        dump = _Dump(
+            ham=classifier.ham,
+            spam=classifier.spam,
+            calibration=self.calibration,
+            totals=classifier.bayes.totals,
+            counts=counts,
+        )
         return msgspec.msgpack.encode(dump)
 
     def apply(self, blob: bytes) -> None:
@@ -123,7 +131,7 @@ class Model:
         self.calibration = calibration
         self.threshold = threshold_score(calibration, self.settings.ham_loss)
         self.scale = Scale(calibration.slope * self.threshold + calibration.intercept)
-        # A class that has hardly been seen gets wild scores, so until then the two counts are leant on.
+        # A class that has hardly been seen gets wild scores, so a young model leans on the two counts.
         spam, ham = self.counts
         maturity = min(min(ham, spam) / MIN_EXAMPLES, 1)
         base_odds = maturity * calibration.intercept + (1 - maturity) * math.log((spam + 1) / (ham + 1))

@@ -13,7 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from milter.labels.correspondents import digest
-from milter.labels.mailbox import DAY, Copy, Judged, Trail
+from milter.labels.mailbox import DAY, Copy, SortVerdict, Trail
 from milter.store.database import Database
 from milter.store.rows import insert_rows
 from milter.store.schema import imap_copies as copies
@@ -56,10 +56,10 @@ class MailboxState:
             self.last_scan, self.last_sort = times[1:3] if times else (0, 0)
 
     @cached_property
-    def judged(self) -> dict[bytes, Judged]:
+    def judged(self) -> dict[bytes, SortVerdict]:
         """Read after the folders are listed: `sort` writes before it moves, so no move is unexplained."""
         with self._database.reading() as connection:
-            return {row[1]: Judged._make(row[2:]) for row in self._rows(connection, judged)}
+            return {row[1]: SortVerdict._make(row[2:]) for row in self._rows(connection, judged)}
 
     def save(
         self, seen: Collection[Copy], changed: Mapping[bytes, Trail], left: Collection[Copy] = ()
@@ -74,7 +74,7 @@ class MailboxState:
                     rows = [{"mailbox": self._mailbox, "folder": c.folder, "uid": c.uid} for c in left]
                     connection.execute(copies.delete().where(*keys), rows)
 
-    def save_judged(self, changed: Mapping[bytes, Judged]) -> None:
+    def save_judged(self, changed: Mapping[bytes, SortVerdict]) -> None:
         self.judged.update(changed)
         if changed and not self._dry_run:
             with self._database.writing() as connection:

@@ -21,7 +21,7 @@ from milter.store.schema import models, rulebooks
 UNUSED_SECONDS = 30 * 86400  # then a model for other settings is dropped
 
 
-class Part(NamedTuple):
+class ModelPart(NamedTuple):
     key: str
     position: int
     token: str
@@ -35,7 +35,7 @@ class Update(NamedTuple):
 
     model: Model
     changes: list[bytes]
-    head: Part | None
+    head: ModelPart | None
     rulebook: Rulebook
 
 
@@ -44,7 +44,7 @@ class StoredModel:
 
     def __init__(self, database: Database, settings: ModelSettings) -> None:
         self.model: Model | None = None
-        self.head: Part | None = None
+        self.head: ModelPart | None = None
         self.missing = False  # training has gone on under other settings only, so a trainer is needed
         self.outdated = False  # the only models are those of an earlier version
         self._rulebook = "", Rulebook()  # with its token
@@ -111,7 +111,7 @@ class StoredModel:
         query = sa.select(models.c[column]).where(models.c.key == self._key, models.c.position >= start)
         return list(connection.scalars(query.order_by(models.c.position)))
 
-    def stored_head(self, connection: sa.Connection) -> Part | None:
+    def stored_head(self, connection: sa.Connection) -> ModelPart | None:
         return next((part for part in reversed(list_parts(connection)) if part.key == self._key), None)
 
     def publish(
@@ -137,7 +137,14 @@ class StoredModel:
                 outdated = ~key.startswith(f"{FEATURE_VERSION}-")
                 connection.execute(models.delete().where((key == self._key) | key.in_(unused) | outdated))
             position = head.position + 1 if head and not whole else 0
-            part = Part(self._key, position, os.urandom(8).hex(), revision, drift, now)
+            part = ModelPart(
+                key=self._key,
+                position=position,
+                token=os.urandom(8).hex(),
+                revision=revision,
+                drift=drift,
+                written=now,
+            )
             row = {**part._asdict(), "counts": counts, "lessons": lessons.tobytes()}
             connection.execute(models.insert().values(row))
             publish_rules(connection, learnt, model.rulebook.only_user if self.head else None)
@@ -168,10 +175,10 @@ class StoredModel:
         return NbmilterError(f"database {name}: the model is damaged; `nbmilter rebuild` makes a new one")
 
 
-def _has_our_features(part: Part) -> bool:
+def _has_our_features(part: ModelPart) -> bool:
     return part.key.startswith(f"{FEATURE_VERSION}-")
 
 
-def list_parts(connection: sa.Connection) -> list[Part]:
-    query = sa.select(*models.c[Part._fields]).order_by(models.c.position)
-    return [Part._make(row) for row in connection.execute(query)]
+def list_parts(connection: sa.Connection) -> list[ModelPart]:
+    query = sa.select(*models.c[ModelPart._fields]).order_by(models.c.position)
+    return [ModelPart._make(row) for row in connection.execute(query)]

@@ -26,7 +26,7 @@ GROUPS = 5  # of users; in a first run each is tried on the labels of the other 
 SUSPECT_SHARE = 0.25  # if other mail contradicts this much of a batch, its effect is measured
 ALMOST_ALL = 0.95  # if it contradicts this much, a smaller effect is enough to hold the batch
 
-Labels = dict[bytes, Label]
+LabelByIdentity = dict[bytes, Label]
 
 
 class HeldBack(NamedTuple):
@@ -48,9 +48,9 @@ class HeldBack(NamedTuple):
 class _Reference(NamedTuple):
     """Two thirds of some trusted labels, a model of them, and the other third."""
 
-    base: Labels
+    base: LabelByIdentity
     model: Model
-    test: Labels
+    test: LabelByIdentity
 
 
 class BatchTest:
@@ -88,7 +88,14 @@ class BatchTest:
         if after - before <= deviations * sqrt(after + before):
             return None
         self._held.add(user)
-        return HeldBack(user, len(batch), contradicted, len(test), before, after)
+        return HeldBack(
+            user,
+            labels=len(batch),
+            contradicted=contradicted,
+            tested=len(test),
+            mistakes_before=before,
+            mistakes_after=after,
+        )
 
     @cached_property
     def _arrivals(self) -> list[bytes]:
@@ -96,7 +103,7 @@ class BatchTest:
         return list(reversed(ledger.arrivals(self._connection)))
 
     @cached_property
-    def _vetted(self) -> Labels:
+    def _vetted(self) -> LabelByIdentity:
         known = ledger.labels_by_message(self._connection)
         return {identity: label for identity in self._arrivals if (label := shared_label(known[identity]))}
 
@@ -115,22 +122,22 @@ class BatchTest:
             self._latest = group, _Reference(base, self._trained(base), test) if recent else None
         return self._latest[1]
 
-    def _with_other_groups(self, group: int) -> Labels:
-        labels: Labels = {}
+    def _with_other_groups(self, group: int) -> LabelByIdentity:
+        labels: LabelByIdentity = {}
         for user, batch in self._batches.items():
             if self._groups[user] != group and user not in self._held:
                 labels |= batch
         labels |= self._vetted
         return {identity: labels[identity] for identity in self._arrivals if identity in labels}
 
-    def _trained(self, labels: Labels) -> Model:
+    def _trained(self, labels: LabelByIdentity) -> Model:
         """It believes every label: the question is what they would do if they were learnt."""
         lessons = in_learning_order(new_lessons(label._replace(state="forced") for label in labels.values()))
         model = Model(self._settings)
         train(model, stored_samples(self._connection, lessons["identity"].tolist()), lessons)
         return model
 
-    def _mistakes(self, model: Model, labels: Labels) -> int:
+    def _mistakes(self, model: Model, labels: LabelByIdentity) -> int:
         """At even odds: the threshold of so small a model is too cautious to compare by."""
         says_spam = stored_points(self._connection, model, labels) > model.scale.points(0)
         return int((says_spam != [label.spam for label in labels.values()]).sum())

@@ -32,7 +32,7 @@ MAX_BYTES = 100_000_000  # of a message, and of all that a compressed file holds
 _TRASHED = re.compile("[:;!]2,[A-Z]*T[^/]*$")
 _MAILDIR_FOLDERS = ("cur", "new")
 
-Message = tuple[str, bytes]  # a name to show, and the bytes
+NamedMessage = tuple[str, bytes]  # a name to show, and the bytes
 
 
 class _File(NamedTuple):
@@ -52,7 +52,7 @@ def messages(
     attached: bool = False,
     skipped: Counter[str] | None = None,
     max_bytes: int = MAX_BYTES,
-) -> Iterator[Message]:
+) -> Iterator[NamedMessage]:
     """Every message under the paths or, with `attached`, every message attached to one of them.
 
     What cannot be read, is not mail or is over `max_bytes` goes to `complain`. Deleted mail, and
@@ -89,8 +89,8 @@ def no_messages(paths: Iterable[str]) -> NbmilterError:
     return NbmilterError(f"no messages in {', '.join(paths)} (subfolders are not read)")
 
 
-def batches(found: Iterable[Message]) -> Iterator[list[Message]]:
-    batch: list[Message] = []
+def batches(found: Iterable[NamedMessage]) -> Iterator[list[NamedMessage]]:
+    batch: list[NamedMessage] = []
     size = 0
     for message in found:
         batch.append(message)
@@ -110,7 +110,7 @@ class _Reader:
     skipped: Counter[str]
     max_bytes: int
 
-    def read(self, file: _File) -> Iterator[Message]:
+    def read(self, file: _File) -> Iterator[NamedMessage]:
         # A file that is named outright is wanted, deleted or not. But `learn ham cur/*` names them all.
         if (file.in_maildir or self.label == "ham") and _TRASHED.search(file.name):
             self.skipped["deleted in a Maildir"] += 1
@@ -129,7 +129,7 @@ class _Reader:
             name = f"{file.name}:{number}" if len(first_two) > 1 else file.name
             yield from self._message(name, data, span, in_mbox=True)
 
-    def _message(self, name: str, data: bytes | mmap, span: slice, in_mbox: bool) -> list[Message]:
+    def _message(self, name: str, data: bytes | mmap, span: slice, in_mbox: bool) -> list[NamedMessage]:
         """What one saved message gives: itself, what is attached to it, or nothing."""
         if span.stop - span.start > self.max_bytes:
             self.complain(f"{name}: larger than the limit of {self.max_bytes:,} bytes for a message")
@@ -145,7 +145,7 @@ class _Reader:
             return self._attached_to(name, message) if self.attached else [(name, message)]
         return []
 
-    def _attached_to(self, name: str, report: bytes) -> list[Message]:
+    def _attached_to(self, name: str, report: bytes) -> list[NamedMessage]:
         found = [
             (f"{name}, attachment {number}", unwrap(raw))
             for number, raw in enumerate(attached_messages(report), 1)

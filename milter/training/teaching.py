@@ -26,7 +26,8 @@ from milter.training.parallel import parallel_map
 from milter.training.trainer import Trainer
 
 MESSAGES_A_TRANSACTION = 2000
-MANY_RELABELLED, LARGE_SHARE = 5, 0.1  # from both of these, the files may not be what the admin thinks
+# If a run relabels this many messages and this share of them, the files may not be what the admin thinks.
+MANY_RELABELLED, LARGE_SHARE = 5, 0.1
 
 
 class Message(NamedTuple):
@@ -54,10 +55,10 @@ class Erased(NamedTuple):
     copies_left: list[Path]  # of damaged databases, which may still hold them
 
 
-def read_messages(found: Iterable[files.Message], settings: Settings) -> Iterator[Message]:
+def read_messages(found: Iterable[files.NamedMessage], settings: Settings) -> Iterator[Message]:
     now = time.time()
 
-    def read_batch(batch: list[files.Message]) -> list[Message]:
+    def read_batch(batch: list[files.NamedMessage]) -> list[Message]:
         readings = read_many([raw for _, raw in batch], settings.subject_tag, settings.authserv_id)
         return [Message.of(each.identity, each.extract, each.tagged, now) for each in readings]
 
@@ -83,10 +84,13 @@ def teach(
     """
     user, unread = settings.user(user), iter(messages)
     command = "forget" if spam is None else f"learn {class_name(spam)}"
-    run = Run(database, command, force)
+    run = Run(database, command, force=force)
     outcomes: Counter[Outcome] = Counter()
     while batch := list(islice(unread, MESSAGES_A_TRANSACTION)):
-        offers = [(Label(each.identity, user, spam, Strength.ACT, flagged), each) for each, flagged in batch]
+        offers = [
+            (Label(stored.identity, user, spam, strength=Strength.ACT, taken_for_spam=flagged), stored)
+            for stored, flagged in batch
+        ]
         if before_relabelling and spam is not None and (warning := _relabelling(database, offers, spam)):
             before_relabelling(warning)
             before_relabelling = None

@@ -46,7 +46,7 @@ def clock(provider, monkeypatch):
 def following(customer, clock):
     """A follower, and the times of its scans."""
     scans = []
-    made = follower.Follower(customer.mailbox, sorts=False, scan=lambda _: scans.append(clock.now))
+    made = follower.MailboxWatcher(customer.mailbox, sorts=False, scan=lambda _: scans.append(clock.now))
     made.stopping = clock
     return made, scans
 

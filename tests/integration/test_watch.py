@@ -10,7 +10,7 @@ import pytest
 
 from milter.config import ModelSettings, Sources
 from milter.imap import backoff, follower, watch
-from milter.imap.retrainer import Result, Retrainer
+from milter.imap.retrainer import MailboxResult, Retrainer
 from milter.imap.roster import Roster
 from milter.store.database import Database
 from milter.store.models import StoredModel
@@ -119,7 +119,7 @@ def times_said(said, text):
 
 
 def scanned(said):
-    return {result.mailbox.address for result in said if isinstance(result, Result)}
+    return {result.mailbox.address for result in said if isinstance(result, MailboxResult)}
 
 
 def test_more_users_than_login_processes_are_followed_and_people_can_still_log_in(tmp_path, monkeypatch):

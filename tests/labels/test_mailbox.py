@@ -12,7 +12,7 @@ from milter.labels.mailbox import (
     STALE,
     Context,
     Copy,
-    Judged,
+    SortVerdict,
     Trail,
     Wait,
     decide,
@@ -114,8 +114,8 @@ def test_a_header_that_is_no_longer_believed_makes_no_act_of_mail_that_never_mov
 
 def test_what_sort_passed_waits_like_what_our_header_passed():
     scans = [inbox(marks=SEEN)], [inbox(marks=SEEN, days=7)]
-    assert answers(*scans, judged=Judged(trained=True)) == [Wait.RECENT, ham(LEFT)]
-    assert answers(*scans, judged=Judged(trained=False)) == [ham(FOUND), None]
+    assert answers(*scans, judged=SortVerdict(trained=True)) == [Wait.RECENT, ham(LEFT)]
+    assert answers(*scans, judged=SortVerdict(trained=False)) == [ham(FOUND), None]
 
 
 @pytest.mark.parametrize("said", [NOTHING, NOT_SPAM, SPAM])
@@ -143,7 +143,7 @@ def test_archiving_a_message_with_a_junk_keyword_leaves_it_spam():
 
 
 def test_our_own_move_is_no_label_but_undoing_it_is():
-    filed = Judged(True, filed=NOW, folder=INBOX, uid=1)
+    filed = SortVerdict(True, filed=NOW, folder=INBOX, uid=1)
     assert answers([inbox()], [inbox(), junk()], [junk(days=20)], [inbox(uid=2)], judged=filed) == [
         Wait.UNFILED,
         Wait.UNCHALLENGED,
@@ -154,7 +154,7 @@ def test_our_own_move_is_no_label_but_undoing_it_is():
 
 
 def test_spam_that_is_sent_twice_does_not_rescue_itself():
-    filed = Judged(True, filed=NOW - DAY, folder=INBOX, uid=1)
+    filed = SortVerdict(True, filed=NOW - DAY, folder=INBOX, uid=1)
     assert answers([junk(days=1), inbox(uid=2)], judged=filed) == [Wait.UNCHALLENGED]
 
 

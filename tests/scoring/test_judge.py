@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from milter.config import Settings
 from milter.scoring import judge as judging
-from milter.scoring.judge import decide, judge, judge_many
+from milter.scoring.judge import decide, judge_many
 from milter.scoring.verdict import UNSCORED
 from tests.mail import demo_mail
 from tests.scoring.teaching import demo_model
@@ -16,13 +16,13 @@ SPAM, HAM = demo_mail("unseen-spam")[0], demo_mail("unseen-ham")[0]
 
 @given(st.binary(max_size=200), st.integers(0, len(SPAM)), st.text(st.characters(), max_size=8))
 def test_any_bytes_for_any_user_are_scored(junk, at, user):
-    verdict = judge(MODEL, SPAM[:at] + junk, Settings(), user)
+    [verdict] = judge_many(MODEL, [SPAM[:at] + junk], Settings(), user)
     assert verdict.kind in ("spam", "unsure", "ham")
     assert 0 <= verdict.probability <= 1
 
 
 def test_without_a_model_mail_is_unscored():
-    assert judge(None, SPAM, Settings()) == UNSCORED
+    assert judge_many(None, [SPAM], Settings()) == [UNSCORED]
 
 
 def test_a_message_that_fails_is_unscored_and_logged_and_its_batch_goes_on(monkeypatch, caplog):
@@ -54,6 +54,6 @@ def test_a_trial_rejects_nothing_and_leaves_the_subject():
 
 def test_a_fault_is_logged_without_the_mail_that_caused_it(monkeypatch, caplog):
     monkeypatch.setattr(judging, "extract_many", lambda raws, *_: raws[0].decode())
-    assert judge(MODEL, b"Subject: diagnosis \xff\n\n", Settings()) == UNSCORED
+    assert judge_many(MODEL, [b"Subject: diagnosis \xff\n\n"], Settings()) == [UNSCORED]
     assert "UnicodeDecodeError" in caplog.text
     assert "diagnosis" not in caplog.text

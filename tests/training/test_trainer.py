@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from milter.config import ModelSettings, Settings
 from milter.labels.label import ADMIN, Label, Strength
 from milter.message.extract import Extract
-from milter.scoring.judge import judge
+from milter.scoring.judge import judge_many
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.models import StoredModel
@@ -76,7 +76,8 @@ def test_a_reader_follows_changes_and_snapshots(location, database, monkeypatch)
     site, reader, positions = Site(location).train(60), StoredModel(database, ModelSettings()), []
     for raw in mail("other", 7):
         site.learn("spam", [raw])
-        assert [judge(reader.refresh(), raw + b"\n", Settings()).score] == site.check([raw], field="score")
+        [verdict] = judge_many(reader.refresh(), [raw + b"\n"], Settings())
+        assert [verdict.score] == site.check([raw], field="score")
         positions.append(reader.head.position)
     assert positions == [1, 2, 0, 1, 2, 0, 0]  # the last is a rebuild
 

@@ -36,7 +36,7 @@ class _NoHooks:
         return []
 
 
-class Connection(SMTP):
+class SmtpConnection(SMTP):
     """A subclass answers each of its `verbs` in a method `smtp_VERB`."""
 
     interface: ClassVar[str]

@@ -7,7 +7,7 @@ pipelines are pipelined onwards. When the next hop fails, the rest of the transa
 from aiosmtpd.smtp import syntax
 
 from milter.config import ProxySettings
-from milter.servers.proxy.connection import Connection
+from milter.servers.proxy.connection import SmtpConnection
 from milter.servers.proxy.delivery import deliver_lmtp, deliver_smtp
 from milter.servers.proxy.envelope import Command, Envelope, extensions, forwarded_attributes
 from milter.servers.proxy.next_hop import FAILED, NextHop, accepted
@@ -19,7 +19,7 @@ VERBS = ("XFORWARD", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "VRFY", "HELP", "QU
 OK = b"250 2.0.0 Ok"
 
 
-class Proxy(Connection):
+class Proxy(SmtpConnection):
     def __init__(self, service: Service) -> None:
         super().__init__(service)
         self._pool: ConnectionPool = service.shared.setdefault(self.interface, ConnectionPool())

@@ -13,7 +13,7 @@ from milter.store.history.entry import Record
 from milter.store.history.schema import HistoryDatabase, details, entries, recipients, state
 from milter.store.rows import rows_where
 
-Verdicts = Counter[tuple[str, str]]  # messages, by our verdict and the other filter's
+VerdictCounts = Counter[tuple[str, str]]  # messages, by our verdict and the other filter's
 
 
 class Scoring(NamedTuple):
@@ -31,10 +31,10 @@ class Health(NamedTuple):
     dropped_at: float | None
 
 
-def by_period(database: HistoryDatabase, bounds: Sequence[float], user: str = "") -> list[Verdicts]:
+def by_period(database: HistoryDatabase, bounds: Sequence[float], user: str = "") -> list[VerdictCounts]:
     """For each period from one bound up to the next."""
     kinds = (entries.c.verdict, entries.c.other_verdict)
-    start, end = sa.bindparam("a", type_=sa.Double), sa.bindparam("b", type_=sa.Double)
+    start, end = sa.bindparam("start", type_=sa.Double), sa.bindparam("end", type_=sa.Double)
     query = sa.select(*kinds, sa.func.count()).group_by(*kinds)
     if user:
         theirs = (recipients.c.time == entries.c.time) & (recipients.c.id == entries.c.id)
@@ -44,7 +44,9 @@ def by_period(database: HistoryDatabase, bounds: Sequence[float], user: str = ""
         query = query.where(kinds[0].in_(get_args(Kind)), kinds[1].in_(("", "spam", "ham")))
         query = query.where(entries.c.time >= start, entries.c.time < end)
     with database.reading() as connection:
-        periods = (connection.execute(query, {"a": a, "b": b}) for a, b in pairwise(bounds))
+        periods = (
+            connection.execute(query, {"start": first, "end": last}) for first, last in pairwise(bounds)
+        )
         return [Counter({(ours, other): count for ours, other, count in rows}) for rows in periods]
 
 

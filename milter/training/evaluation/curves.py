@@ -8,14 +8,14 @@ import numpy as np
 from milter.scoring.verdict import THRESHOLD
 from milter.training.evaluation.chart import Axis, Chart
 from milter.training.evaluation.measures import Measures
-from milter.training.evaluation.trials import Trial
+from milter.training.evaluation.trials import ScoredMessage
 from nbcore import metrics
 
 SHARES = (0.0001, 0.001, 0.01, 0.1, 0.5, 0.9)
 BINS = 60
 
 
-def roc(trials: Sequence[Trial], measures: Measures) -> str:
+def roc(trials: Sequence[ScoredMessage], measures: Measures) -> str:
     lost, caught, _ = metrics.roc_curve([t.spam for t in trials], [t.verdict.score for t in trials])
     chart = Chart(Axis("Ham lost", SHARES, _percent, _logit), Axis("Spam missed", SHARES, _percent, _logit))
     chart.line(zip(lost.tolist(), (1 - caught).tolist(), strict=True), "model")
@@ -24,7 +24,7 @@ def roc(trials: Sequence[Trial], measures: Measures) -> str:
     return chart.svg("Spam missed against ham lost, at every threshold")
 
 
-def calibration(trials: Sequence[Trial]) -> str:
+def calibration(trials: Sequence[ScoredMessage]) -> str:
     curve = metrics.calibration_curve([t.spam for t in trials], [t.verdict.probability for t in trials])
     ticks = (0, 0.2, 0.4, 0.6, 0.8, 1)
     chart = Chart(Axis("Probability given", ticks, _percent), Axis("Share that was spam", ticks, _percent))
@@ -37,7 +37,7 @@ def calibration(trials: Sequence[Trial]) -> str:
     return chart.svg("The share of spam against the probability given")
 
 
-def learning(trials: Sequence[Trial]) -> str:
+def learning(trials: Sequence[ScoredMessage]) -> str:
     """Error rates in stretches that grow by half, so that early learning and late both show."""
     ends = [len(trials)]
     while ends[0] > 15:
@@ -58,7 +58,7 @@ def learning(trials: Sequence[Trial]) -> str:
     return chart.svg("Spam missed and ham lost as mail is learnt")
 
 
-def histograms(trials: Sequence[Trial]) -> str:
+def histograms(trials: Sequence[ScoredMessage]) -> str:
     low, high = np.percentile([t.verdict.score for t in trials], [0.5, 99.5])
     low, high = min(low, 0), max(high, THRESHOLD + 1)
     step = 5 * math.ceil((high - low) / 40)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milter.training.evaluation.trials import Trial
+from milter.training.evaluation.trials import ScoredMessage
 from nbcore import metrics
 
 STRICT_LOSS = 0.001  # the share of lost ham at which filters are usually compared
@@ -49,7 +49,7 @@ class Measures(NamedTuple):
         ]
 
 
-def measure(trials: Sequence[Trial]) -> Measures:
+def measure(trials: Sequence[ScoredMessage]) -> Measures:
     spam = np.array([trial.spam for trial in trials])
     flagged = np.array([trial.verdict.is_spam for trial in trials])
     scores = [trial.verdict.score for trial in trials]

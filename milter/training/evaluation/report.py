@@ -11,14 +11,14 @@ from milter.errors import printable
 from milter.scoring.classifier import alpha_of
 from milter.training.evaluation import curves
 from milter.training.evaluation.measures import Measures
-from milter.training.evaluation.trials import Trial
+from milter.training.evaluation.trials import ScoredMessage
 
 WORST = 10  # mistakes shown of each kind
 HEADLINES = 4
 _HAM, _SPAM = '<b class="ham">{}</b>'.format, '<b class="spam">{}</b>'.format
 
 
-def report(source: str, trials: Sequence[Trial], measures: Measures, settings: ModelSettings) -> str:
+def report(source: str, trials: Sequence[ScoredMessage], measures: Measures, settings: ModelSettings) -> str:
     rows = measures.rows()
     return Template((files(__package__) / "report.html").read_text("utf-8")).substitute(
         source=_text(source),
@@ -41,7 +41,7 @@ def _figures(rows: list[tuple[str, str, str]]) -> str:
     )
 
 
-def _plots(trials: Sequence[Trial], measures: Measures) -> str:
+def _plots(trials: Sequence[ScoredMessage], measures: Measures) -> str:
     if not (measures.spam and measures.ham):
         return "<p>The plots need both spam and ham.</p>"
     plots = [
@@ -72,7 +72,7 @@ def _plots(trials: Sequence[Trial], measures: Measures) -> str:
     )
 
 
-def _mistakes(trials: Sequence[Trial], spam: bool) -> str:
+def _mistakes(trials: Sequence[ScoredMessage], spam: bool) -> str:
     wrong = [
         (number, trial)
         for number, trial in enumerate(trials, 1)

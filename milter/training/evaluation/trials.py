@@ -32,7 +32,7 @@ from nbcore.online import Samples
 SHOWN = 100  # characters kept of a sender and of a subject
 
 
-class Trial(NamedTuple):
+class ScoredMessage(NamedTuple):
     spam: bool
     verdict: Verdict
     sender: str = ""  # this and the subject are text from mail
@@ -43,7 +43,7 @@ class Trial(NamedTuple):
 _Batch = tuple[Samples, list[tuple[str, str]]]  # with each sender and subject
 
 
-def replay_index(index: Path, settings: Settings) -> list[Trial]:
+def replay_index(index: Path, settings: Settings) -> list[ScoredMessage]:
     """One trial for each line of a TREC index, in its order. Each is taught as a single `learn` would."""
     entries = read_index(index)
 
@@ -59,7 +59,7 @@ def replay_index(index: Path, settings: Settings) -> list[Trial]:
     return [trial._replace(file=str(file)) for trial, file in zip(trials, files, strict=True)]
 
 
-def replay_ledger(database: Database, settings: Settings) -> list[Trial]:
+def replay_ledger(database: Database, settings: Settings) -> list[ScoredMessage]:
     """Each class from its oldest message, and the two evenly mixed.
 
     By date alone, years of archived ham would come before the first spam, as on no real site.
@@ -81,7 +81,7 @@ def by_class(connection: sa.Connection) -> tuple[Lessons, Lessons]:
     return lessons[lessons["spam"]], lessons[~lessons["spam"]]
 
 
-def _replay(batches: Iterable[_Batch], lessons: Lessons, settings: Settings) -> list[Trial]:
+def _replay(batches: Iterable[_Batch], lessons: Lessons, settings: Settings) -> list[ScoredMessage]:
     names: list[tuple[str, str]] = []
 
     def samples() -> Iterator[Samples]:
@@ -93,7 +93,7 @@ def _replay(batches: Iterable[_Batch], lessons: Lessons, settings: Settings) -> 
 
     verdicts = list(score_then_learn(Model(settings.model), samples(), lessons))
     each = zip(lessons["spam"].tolist(), verdicts, names, strict=True)
-    return [Trial(spam, verdict, *name) for spam, verdict, name in each]
+    return [ScoredMessage(spam, verdict, *name) for spam, verdict, name in each]
 
 
 def _unpack(blobs: list[bytes]) -> _Batch:

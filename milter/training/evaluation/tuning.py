@@ -19,7 +19,7 @@ from milter.scoring.model import Model
 from milter.scoring.replay import train
 from milter.store.database import Database
 from milter.training.evaluation.measures import Measures, measure
-from milter.training.evaluation.trials import Trial, by_class
+from milter.training.evaluation.trials import ScoredMessage, by_class
 from milter.training.parallel import parallel_map
 from milter.training.trainer import samples_of
 from nbcore.online import Samples
@@ -104,4 +104,4 @@ def _test(folds: list[_Fold], settings: ModelSettings, held_out: int) -> Measure
     train(model, (batch for fold in others for batch in fold.batches), lessons)
     points = np.concatenate([model.points(batch) for batch in folds[held_out].batches])
     results = zip(folds[held_out].lessons["spam"].tolist(), points.tolist(), strict=True)
-    return measure([Trial(spam, model.verdict_for(each)) for spam, each in results])
+    return measure([ScoredMessage(spam, model.verdict_for(each)) for spam, each in results])
