@@ -92,3 +92,8 @@ def test_an_unreadable_file_is_logged_once_and_stops_nothing(load, tmp_path, cap
         file.write_text(VIRTUAL, "utf-16")
     assert (load().user("sales@example.org"), load().user("root")) == ("sales@example.org", "dave")
     assert caplog.text.count(str(file)) == 1
+
+
+def test_doctor_names_an_alias_file_that_cannot_be_read(nbmilter, tmp_path):
+    (config := tmp_path / "config.toml").write_text(f'alias_files = ["{tmp_path}/gone"]')
+    assert f"cannot read the alias file {tmp_path}/gone" in nbmilter("--config", config, "doctor").stdout

@@ -4,24 +4,22 @@ A wrong id would have senders' own claims believed, so none is given without evi
 """
 
 import re
-import socket
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from email.parser import BytesHeaderParser
 from email.utils import parseaddr
-from pathlib import Path
 
-from milter.config import Address, ImapAccount
+from milter.config import ImapAccount
 from milter.imap.connection import ImapError, connect, mailboxes_of
 from milter.message.comments import without_comments
 from milter.setup import master_login
 from milter.setup.accounts import account_of
 from milter.setup.draft import Draft
-from milter.setup.postfix import Postfix, names, usable_postfix
+from milter.setup.postfix import usable_postfix
 from milter.setup.setups import SETUPS
+from milter.setup.verifiers import from_verifiers
 
-VERIFIERS = (Path("/etc/opendkim.conf"), Path("/etc/opendmarc.conf"))
 SAMPLE = 50  # the newest messages in the inbox
 MIN_SHARE = 0.8  # of those; mail between local users may have no such header
 MIN_DOMAINS = 3  # one sender alone could have written the header in all of its mail
@@ -37,31 +35,6 @@ def find(draft: Draft) -> list[str]:
     with suppress(ImapError):  # the account works without it, and `doctor` says what is missing
         return from_mailbox(account_of(draft.account), draft.password)
     return []
-
-
-def from_verifiers(postfix: Postfix, configs: Iterable[Path] = VERIFIERS) -> list[str]:
-    """The ids of OpenDKIM and OpenDMARC, if Postfix has them verify mail from outside."""
-    return list(dict.fromkeys(found for config in configs for found in _verifiers_ids(postfix, config)))
-
-
-def _verifiers_ids(postfix: Postfix, config: Path) -> Iterator[str]:
-    with suppress(OSError, ValueError):  # it is not installed, or has no socket
-        lines = re.findall(r"(?m)^\s*(\w+)[ \t]+([^#\s]+)", config.read_text("utf-8-sig", "replace"))
-        keys = {key.lower(): value for key, value in lines}
-        if "v" not in keys.get("mode", "sv").lower():
-            return
-        address = _milter_address(keys.get("socket", ""))
-        for entrance in postfix.entrances():
-            if names(postfix.setting(entrance, "smtpd_milters"), address):
-                own_id = keys.get("authservid") or postfix.setting(entrance, "myhostname")
-                yield (socket.gethostname() if own_id == "HOSTNAME" else own_id).lower()
-
-
-def _milter_address(socket_name: str) -> Address:
-    """From libmilter's spelling: `inet:8891@localhost`, `local:/run/x.sock`, or a bare path."""
-    if inet := re.fullmatch(r"inet6?:(\d+)(?:@\[?([^\]]+)\]?)?", socket_name):
-        return Address(f"[{inet[2] or 'localhost'}]:{inet[1]}")
-    return Address(f"unix:{socket_name.rpartition(':')[2]}")
 
 
 def from_mailbox(account: ImapAccount, password: str) -> list[str]:

@@ -10,6 +10,8 @@ from milter.setup.checks.finding import Finding, Grade
 from milter.setup.checks.installation import check_database, check_listeners, check_permissions
 from milter.setup.checks.mail_path import check_filing, check_mail_server
 from milter.setup.checks.mailboxes import check_mailboxes
+from milter.setup.checks.senders import check_alias_files, check_verifiers
+from milter.setup.postfix import usable_postfix
 
 
 def examine(sources: Sources, test_user: str | None = None) -> Iterator[Finding]:
@@ -30,11 +32,8 @@ def examine(sources: Sources, test_user: str | None = None) -> Iterator[Finding]
         if_unreadable: Grade = "FAIL" if os.geteuid() == 0 else "note"
         yield from _attempt("mail server", lambda: check_mail_server(settings), if_unreadable)
         yield from _attempt("filing", lambda: check_filing(settings), if_unreadable)
-    if not settings.authserv_id:
-        problem = "without `authserv_id`, anyone can forge the From of an allowed sender"
-        yield Finding(
-            "note", "senders", f"{problem}; set it to the id in your Authentication-Results headers"
-        )
+    yield from check_verifiers(settings, usable_postfix())
+    yield from check_alias_files(settings)
     is_service = file == SYSTEM_CONFIG and bool(settings.listeners)
     yield from check_mailboxes(settings, is_service)
     if test_user is not None:

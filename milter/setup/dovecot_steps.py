@@ -13,7 +13,7 @@ from milter.setup.checks.mail_path import check_sieve
 from milter.setup.dovecot import Dovecot, JunkFolder
 from milter.setup.postfix import Postfix
 from milter.setup.programs import find, run
-from milter.setup.steps import Run, Step, Write
+from milter.setup.steps import RunCommand, Step, Write
 from milter.snippets import snippet
 
 RELOAD = ("doveadm", "reload")
@@ -29,7 +29,7 @@ def dovecot_step(dovecot: Dovecot, postfix: Postfix | None, settings: Settings, 
     script = dovecot.file.with_name("nbmilter.sieve")
     purposes: list[str] = []
     parts: list[str] = []
-    changes: list[Write | Run] = []
+    changes: list[Write | RunCommand] = []
 
     if files_spam:
         junk = dovecot.junk_folder(next((account.spam[0] for account in settings.imap if account.spam), ""))
@@ -47,7 +47,7 @@ def dovecot_step(dovecot: Dovecot, postfix: Postfix | None, settings: Settings, 
 
     changes += own_file(dovecot, "nbmilter", "".join(parts))
     if files_spam:  # at delivery, Dovecot may not write here
-        changes.append(Run(("sievec", str(script)), file=script.with_suffix(".svbin")))
+        changes.append(RunCommand(("sievec", str(script)), file=script.with_suffix(".svbin")))
 
     def check() -> Iterator[Finding]:
         for protocol in protocols if files_spam else ():
@@ -72,9 +72,9 @@ def _sieve(dovecot: Dovecot, script: Path, protocols: list[str], junk: JunkFolde
         yield dovecot.snippet("junk", {"namespace inbox": junk.namespace, '"Junk"': f'"{junk.name}"'})
 
 
-def own_file(dovecot: Dovecot, name: str, lines: str) -> list[Write | Run]:
+def own_file(dovecot: Dovecot, name: str, lines: str) -> list[Write | RunCommand]:
     """In conf.d, if the config reads that. Otherwise the config gets a line that includes the file."""
-    verify = Run(("doveconf", "-n"))  # it fails if Dovecot would refuse the config
+    verify = RunCommand(("doveconf", "-n"))  # it fails if Dovecot would refuse the config
     config = "!include conf.d/*.conf"
     with suppress(OSError):
         config = dovecot.file.read_text(errors="replace")
@@ -85,7 +85,7 @@ def own_file(dovecot: Dovecot, name: str, lines: str) -> list[Write | Run]:
         return [own, verify]
     edit = ("sed", "--in-place", "--follow-symlinks")
     add, remove = (*edit, f"$a {line}", str(dovecot.file)), (*edit, f"/^{line}$/d", str(dovecot.file))
-    return [own, Run(add, remove, dovecot.file), verify]
+    return [own, RunCommand(add, remove, dovecot.file), verify]
 
 
 def stopped() -> str:

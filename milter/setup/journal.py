@@ -17,13 +17,13 @@ import msgspec
 
 from milter.errors import NbmilterError
 from milter.setup.programs import run
-from milter.setup.steps import Command, Run, Write
+from milter.setup.steps import CommandLine, RunCommand, Write
 
 BACKUPS = Path("/var/backups/nbmilter")
 
 
 class WayBack(msgspec.Struct):
-    command: Command = ()
+    command: CommandLine = ()
     is_reload: bool = False  # then a failure stops nothing, since the server may be down or gone
     file: str = ""
     copy: str = ""  # "" if there was no such file
@@ -40,16 +40,16 @@ class Journal:
         except msgspec.DecodeError:
             raise NbmilterError(f"{self._file} is damaged: put back the copies beside it by hand") from None
 
-    def reload_on_the_way_back(self, command: Command) -> None:
+    def reload_on_the_way_back(self, command: CommandLine) -> None:
         self._add(WayBack(command, is_reload=True))
 
-    def make(self, change: Write | Run) -> None:
-        way_back = WayBack(change.undo if isinstance(change, Run) else ())
+    def make(self, change: Write | RunCommand) -> None:
+        way_back = WayBack(change.undo if isinstance(change, RunCommand) else ())
         if change.file:
             way_back.file, way_back.copy = str(change.file.resolve()), self._keep_copy(change.file)
         self._add(way_back)
         try:
-            if isinstance(change, Run):
+            if isinstance(change, RunCommand):
                 run(*change.command)
             else:
                 change.make()

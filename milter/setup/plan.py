@@ -24,7 +24,7 @@ from milter.setup.postfix import usable_postfix
 from milter.setup.postfix_steps import filter_step
 from milter.setup.programs import is_active, is_enabled
 from milter.setup.setups import SETUPS
-from milter.setup.steps import Run, Step
+from milter.setup.steps import RunCommand, Step
 from milter.snippets import snippet
 
 TRIAL_HEADERS = {"X-Spam": "X-Nbmilter", "x-spam": "x-nbmilter"}
@@ -99,9 +99,9 @@ def _daemon_step(settings: Settings) -> Step:
     return Step("Start the filter", _enable("nbmilter"), check=check, obstacle=_taken_port(settings))
 
 
-def _enable(unit: str) -> list[Run]:
+def _enable(unit: str) -> list[RunCommand]:
     undo = ("systemctl", "stop", unit) if is_enabled(unit) else ("systemctl", "disable", "--now", unit)
-    return [Run(("systemctl", "enable", "--now", unit), () if is_active(unit) else undo)]
+    return [RunCommand(("systemctl", "enable", "--now", unit), () if is_active(unit) else undo)]
 
 
 def _taken_port(settings: Settings) -> str:

@@ -8,7 +8,7 @@ from milter.errors import NbmilterError
 from milter.setup.checks.mail_path import check_postfix
 from milter.setup.postfix import Postfix, names, split
 from milter.setup.programs import run
-from milter.setup.steps import Run, Step
+from milter.setup.steps import RunCommand, Step
 from milter.snippets import snippet
 
 RELOAD = ("postfix", "reload")
@@ -37,7 +37,7 @@ def filter_step(postfix: Postfix | None, setup: str, settings: Settings) -> Step
         return Step(title, by_hand=lines, obstacle=str(error))
     if setup == "postfix-after-queue":
         # On the way back, mail that is queued for the filter must lose its mark, or it stays queued.
-        changes.insert(0, Run(("postfix", "check"), undo=("postsuper", "-r", "ALL")))
+        changes.insert(0, RunCommand(("postfix", "check"), undo=("postsuper", "-r", "ALL")))
     return Step(
         "Have Postfix call nbmilter for mail on port 25",
         changes,
@@ -64,7 +64,7 @@ def _check_ready(postfix: Postfix, listen: Address) -> None:
         raise NbmilterError("Postfix's path to a unix socket depends on its chroot: listen on a port instead")
 
 
-def _milter(postfix: Postfix, listen: Address) -> list[Run]:
+def _milter(postfix: Postfix, listen: Address) -> list[RunCommand]:
     """nbmilter goes last, so that it sees what the other milters have found out."""
     options = {}
     for entrance in postfix.entrances():
@@ -89,7 +89,7 @@ def _without_spaces(milter: str) -> str:
     return re.sub(r"[\s,]+", ",", re.sub(r"(?<=[{=])\s+|\s+(?=[}=])", "", milter))
 
 
-def _proxy(postfix: Postfix, lines: str) -> list[Run]:
+def _proxy(postfix: Postfix, lines: str) -> list[RunCommand]:
     """The snippet's first service stands for each entrance. The others are added."""
     entrance_line, *service_lines = (" ".join(entry.split()) for entry in re.split(r"\n(?=\S)", lines))
     wanted = dict(re.findall(r"-o (\w+)=(\S*)", entrance_line))
@@ -111,7 +111,7 @@ def _proxy(postfix: Postfix, lines: str) -> list[Run]:
         service = "/".join(line.split()[:2])
         if f"{service}/command" not in postfix.values:
             add, remove = ("postconf", "-M", f"{service}={line}"), ("postconf", "-MX", service)
-            changes.append(Run(add, remove, postfix.file("master.cf")))
+            changes.append(RunCommand(add, remove, postfix.file("master.cf")))
         elif "nbmilter" in service or postfix.setting(service, "syslog_name") == "postfix/filtered":
             options |= {f"{service}/{name}": value for name, value in re.findall(r"-o (\w+)=(\S*)", line)}
         else:
@@ -119,7 +119,7 @@ def _proxy(postfix: Postfix, lines: str) -> list[Run]:
     return changes + set_options(postfix, options)
 
 
-def set_options(postfix: Postfix, options: Mapping[str, str]) -> list[Run]:
+def set_options(postfix: Postfix, options: Mapping[str, str]) -> list[RunCommand]:
     """A key with slashes is a service's option in master.cf, and any other is a parameter of main.cf."""
     changes = []
     for key, value in options.items():
@@ -130,5 +130,5 @@ def set_options(postfix: Postfix, options: Mapping[str, str]) -> list[Run]:
             undo = ("postconf", flag, f"{key}={postfix.written[key]}")
         else:
             continue
-        changes.append(Run(("postconf", flag, f"{key}={value}"), undo, postfix.file(file)))
+        changes.append(RunCommand(("postconf", flag, f"{key}={value}"), undo, postfix.file(file)))
     return changes

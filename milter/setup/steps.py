@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from milter.setup.checks.finding import Finding
 
-Command = tuple[str, ...]
+CommandLine = tuple[str, ...]
 
 
 class Write(NamedTuple):
@@ -40,9 +40,9 @@ class Write(NamedTuple):
             Path(name).unlink(missing_ok=True)
 
 
-class Run(NamedTuple):
-    command: Command
-    undo: Command = ()  # not needed, and not run, if `file` can simply be put back
+class RunCommand(NamedTuple):
+    command: CommandLine
+    undo: CommandLine = ()  # not needed, and not run, if `file` can simply be put back
     file: Path | None = None  # the one that the command changes
 
     def __str__(self) -> str:
@@ -51,8 +51,8 @@ class Run(NamedTuple):
 
 class Step(NamedTuple):
     title: str
-    changes: Sequence[Write | Run] = ()
-    reload: Command = ()  # after the changes, and again after taking them back
+    changes: Sequence[Write | RunCommand] = ()
+    reload: CommandLine = ()  # after the changes, and again after taking them back
     check: Callable[[], Iterable[Finding]] = tuple  # a failure takes every step back
     by_hand: str = ""  # lines for the admin, in a step that `init` does not apply
     obstacle: str = ""  # why no step at all can be applied

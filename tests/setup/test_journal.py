@@ -2,7 +2,7 @@ import pytest
 
 from milter.errors import NbmilterError
 from milter.setup.journal import Journal
-from milter.setup.steps import Run, Write
+from milter.setup.steps import RunCommand, Write
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def test_an_edit_made_since_is_kept(tmp_path, file):
 def test_a_command_that_fails_half_way_is_taken_back(tmp_path, file):
     journal = Journal(tmp_path / "backups")
     with pytest.raises(NbmilterError, match="no room"):
-        journal.make(Run(("sh", "-c", f"echo half > {file}; echo no room >&2; false"), file=file))
+        journal.make(RunCommand(("sh", "-c", f"echo half > {file}; echo no room >&2; false"), file=file))
     journal.take_back(pytest.fail)
     assert file.read_bytes() == b"caf\xe9\r\n"
 
@@ -43,7 +43,7 @@ def test_a_command_that_fails_half_way_is_taken_back(tmp_path, file):
 def test_a_failed_way_back_stays_for_another_try_but_a_failed_reload_does_not(tmp_path):
     journal, warnings = Journal(tmp_path / "backups"), []
     journal.reload_on_the_way_back(("false",))
-    journal.make(Run(("true",), undo=("test", "-e", str(tmp_path / "mended"))))
+    journal.make(RunCommand(("true",), undo=("test", "-e", str(tmp_path / "mended"))))
     with pytest.raises(NbmilterError, match="init --undo"):
         journal.take_back(warnings.append)
     (tmp_path / "mended").touch()

@@ -6,12 +6,13 @@ import msgspec
 import pytest
 
 from milter.config import Address, MilterSettings, ProxySettings, Settings
-from milter.setup import authserv
 from milter.setup.checks.mail_path import check_postfix
+from milter.setup.checks.senders import check_verifiers
 from milter.setup.delivery_steps import delivery_steps
 from milter.setup.dovecot import Dovecot
 from milter.setup.postfix import names, read_postfix
 from milter.setup.postfix_steps import filter_step
+from milter.setup.verifiers import from_verifiers
 from tests.programs import need
 
 OURS, DKIM = "inet:127.0.0.1:8894", "inet:localhost:8891"
@@ -157,4 +158,26 @@ def test_a_verifiers_id_is_believed_only_if_it_verifies_incoming_mail(
     postfix, tmp_path, config, milters, ids
 ):
     (file := tmp_path / "opendkim.conf").write_text(config)
-    assert authserv.from_verifiers(postfix(f"smtpd_milters = {milters}"), [file, tmp_path / "missing"]) == ids
+    assert from_verifiers(postfix(f"smtpd_milters = {milters}"), [file, tmp_path / "missing"]) == ids
+
+
+@pytest.mark.parametrize(
+    ("line", "milters", "believed", "noted"),
+    [
+        ("", DKIM, "MX.example.test", True),
+        ("#AlwaysAddARHeader yes", DKIM, "mx.example.test", True),
+        ("AlwaysAddARHeader no", DKIM, "mx.example.test", True),
+        ("alwaysaddarheader\tTrue\r", DKIM, "mx.example.test", False),
+        ("", "", "mx.example.test", False),
+        ("", DKIM, "gateway.example", False),
+    ],
+)
+def test_doctor_notes_a_believed_verifier_that_lets_forged_results_by(
+    postfix, tmp_path, line, milters, believed, noted
+):
+    (file := tmp_path / "opendkim.conf").write_text(f"Socket inet:8891@localhost\n{line}\n")
+    needed = {file: "AlwaysAddARHeader", tmp_path / "missing": "SPFIgnoreResults"}
+    findings = check_verifiers(
+        Settings(authserv_id=(believed,)), postfix(f"smtpd_milters = {milters}"), needed
+    )
+    assert [f"`AlwaysAddARHeader yes` in {file}" in each.text for each in findings] == [True] * noted
