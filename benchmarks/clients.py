@@ -10,9 +10,9 @@ import socket
 import tempfile
 import time
 
-from tests.milter_client import greeting, negotiation, packet, replies, transaction
-from tests.programs import need
-from tests.wire import stuffed
+from tests.harness.milter_client import greeting, negotiation, packet, replies, transaction
+from tests.harness.programs import need
+from tests.harness.wire import stuffed
 
 # For each step, the options by which a milter asks not to be sent it, and not to answer it.
 _OPTIONS = {

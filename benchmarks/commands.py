@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import best, comparison, run
-from tests.programs import need
+from tests.harness.programs import need
 
 
 def nbmilter(home):

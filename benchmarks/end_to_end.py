@@ -17,7 +17,7 @@ from pathlib import Path
 
 from benchmarks.workload import scratch
 from milter.training.files import read_index
-from tests.integration.main_job import Site
+from tests.harness.main_job import Site
 from tests.life import DILIGENT, LAZY
 
 ROUNDS = 12

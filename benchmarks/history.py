@@ -26,10 +26,10 @@ from milter.store.history.entry import Entry, Record
 from milter.store.history.schema import HistoryDatabase
 from milter.training.recording import WRITE_SECONDS
 from tests.console.client import signed_in
-from tests.integration.daemon import Daemon
-from tests.milter_client import MilterClient
-from tests.programs import free_port, wait_until
-from tests.wire import verdict_of
+from tests.harness.daemon import Daemon
+from tests.harness.milter_client import MilterClient
+from tests.harness.programs import free_port, wait_until
+from tests.harness.wire import verdict_of
 
 USERS = 200
 

@@ -11,8 +11,8 @@ from benchmarks import peers
 from benchmarks.clients import milter_plan, play, smtp_plan, spamc
 from benchmarks.measure import best, comparison, cost, megabytes, run
 from benchmarks.workload import large_message, scratch, teach
-from tests.integration.daemon import Daemon
-from tests.programs import free_port
+from tests.harness.daemon import Daemon
+from tests.harness.programs import free_port
 
 CLIENTS = 8
 LARGE = 25  # megabytes

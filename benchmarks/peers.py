@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from benchmarks.workload import teach
-from tests.programs import free_port, need, wait_until
+from tests.harness.programs import free_port, need, wait_until
 
 RSPAMD_CONF = """
 options {{

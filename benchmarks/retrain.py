@@ -13,8 +13,8 @@ from benchmarks.workload import corpus, large_message
 from milter.config import ModelSettings
 from milter.store.database import Database
 from milter.store.models import StoredModel
-from tests.integration.dovecot import MASTER, MASTER_PASSWORD, Dovecot
-from tests.programs import wait_until
+from tests.harness.dovecot import MASTER, MASTER_PASSWORD, Dovecot
+from tests.harness.programs import wait_until
 
 USER, HEAVY_USER = "alice@example.org", "bob@example.org"
 MESSAGES_EACH = 20  # where there are many users

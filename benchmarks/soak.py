@@ -21,11 +21,11 @@ from pathlib import Path
 from benchmarks.faults import Cable, Faults, small_disk
 from benchmarks.workload import LABELS, corpus, scratch, teach
 from milter.training.files import read_index
-from tests.integration.daemon import Daemon
-from tests.integration.postfix import Postfix
-from tests.next_hop import NextHop
-from tests.programs import free_port, wait_until
-from tests.wire import essence, header, sendable
+from tests.harness.daemon import Daemon
+from tests.harness.next_hop import NextHop
+from tests.harness.postfix import Postfix
+from tests.harness.programs import free_port, wait_until
+from tests.harness.wire import essence, header, sendable
 
 MODES = ("before-queue", "after-queue", "lmtp", "milter")
 SENDERS = 4

@@ -16,7 +16,7 @@ from milter.imap.follower import VISIT_PAUSE
 from milter.store import ledger
 from milter.store.database import Database
 from milter.store.models import StoredModel
-from tests.integration.dovecot import Dovecot
+from tests.harness.dovecot import Dovecot
 
 MOVERS = 20
 MOVE_EVERY_SECONDS = VISIT_PAUSE[1] / MOVERS  # so that the moves fall all over one round of visits

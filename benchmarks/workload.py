@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from milter.training.files import read_index
-from tests.wire import crlf, sendable
+from tests.harness.wire import crlf, sendable
 
 LABELS = ("spam", "ham")
 

@@ -3,12 +3,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from milter import cli
 from milter.store.database import Database
-from tests.integration.postgresql import PostgreSQL
+from tests.harness.cli import run_cli
+from tests.harness.postgresql import PostgreSQL
 from tests.mail import demo_mbox
 
 settings.register_profile(
@@ -27,14 +26,6 @@ def no_real_config(tmp_path_factory):
         patch.setenv("XDG_DATA_HOME", str(empty.parent))
         patch.delenv("NBMILTER_DB", raising=False)
         yield
-
-
-def run_cli(database, *args, input=None):
-    """A later `--db` in `args` wins."""
-    arguments = [str(argument) for argument in ("--db", database, *args)]
-    return CliRunner().invoke(
-        cli.nbmilter, arguments, input=input, catch_exceptions=False, prog_name="nbmilter"
-    )
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from milter.store.ledger import Run
 from milter.store.message import StoredMessage
 from milter.store.models import StoredModel
 from milter.training.trainer import Trainer
-from tests.conftest import run_cli
+from tests.harness.cli import run_cli
 from tests.mail import as_mbox, synthetic
 
 

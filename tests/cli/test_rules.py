@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.conftest import run_cli
+from tests.harness.cli import run_cli
 from tests.mail import demo_mail
 from tests.senders import ANN, BOB, NEWS, RuledSite, issues, sent_by
 

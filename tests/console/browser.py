@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from selenium import webdriver
 
-from tests.programs import need
+from tests.harness.programs import need
 
 FLAGS = (
     "--headless",

@@ -13,11 +13,11 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
 from tests.console.browser import chromium, emulate
-from tests.integration.daemon import Daemon
+from tests.harness.daemon import Daemon
+from tests.harness.milter_client import MilterClient
+from tests.harness.programs import free_port, wait_until
+from tests.harness.wire import HAM, crlf, header, verdict_of
 from tests.mail import demo_mail
-from tests.milter_client import MilterClient
-from tests.programs import free_port, wait_until
-from tests.wire import HAM, crlf, header, verdict_of
 
 SUBJECT = (
     """"><script>document.title='run'</script><img src=/picture onerror=alert(1)> {{7*7}} """ + "w" * 200

@@ -14,9 +14,9 @@ from milter.store.history import changes
 from milter.store.history.schema import HistoryDatabase
 from milter.training.demo_site import fill
 from tests.console.client import signed_in, submit
+from tests.harness.programs import free_port
 from tests.history import ANN, BOB, entry, message
 from tests.mail import as_mbox, demo_mail
-from tests.programs import free_port
 
 
 @pytest.fixture

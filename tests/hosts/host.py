@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from tests.programs import wait_until
+from tests.harness.programs import wait_until
 
 ENVIRONMENT = {
     "PATH": "/usr/local/bin:/usr/sbin:/usr/bin",

@@ -4,8 +4,8 @@ import shutil
 import tomllib
 
 from milter.message.features import GTUBE
+from tests.harness.programs import wait_until
 from tests.mail import demo_mbox
-from tests.programs import wait_until
 
 SPAM = GTUBE.decode()
 

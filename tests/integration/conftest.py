@@ -2,9 +2,9 @@ import time
 
 import pytest
 
-from tests.integration.dovecot import Dovecot
-from tests.integration.person import Person
-from tests.integration.provider import Customer, Provider
+from tests.harness.dovecot import Dovecot
+from tests.harness.person import Person
+from tests.harness.provider import Customer, Provider
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ from smtplib import LMTP
 import pytest
 
 from milter.message.extract import read
-from tests.integration.dovecot import SIEVE, Dovecot
-from tests.integration.person import SEEN, Person, letter
+from tests.harness.dovecot import SIEVE, Dovecot
+from tests.harness.person import SEEN, Person, letter
 from tests.mail import demo_mail, synthetic
 from tests.saved_mail import wrapped
 from tests.site import Site, mail

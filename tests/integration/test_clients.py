@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from milter.snippets import snippet
-from tests.integration.daemon import Daemon
-from tests.programs import free_port, need
-from tests.wire import FORGED, HAM, SPAM, verdict_of
+from tests.harness.daemon import Daemon
+from tests.harness.programs import free_port, need
+from tests.harness.wire import FORGED, HAM, SPAM, verdict_of
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import pytest
 
 from milter.message.extract import read
-from tests.integration.dovecot import Dovecot
-from tests.integration.postfix import Postfix
+from tests.harness.dovecot import Dovecot
+from tests.harness.postfix import Postfix
+from tests.harness.programs import wait_until
 from tests.message.samples import crlf, multipart, page, part
-from tests.programs import wait_until
 
 USER = "alice@example.test"
 HEAD = (

@@ -2,12 +2,12 @@ import smtplib
 
 import pytest
 
-from tests.integration.daemon import Daemon
-from tests.integration.unpacked import exim, sendmail
+from tests.harness.daemon import Daemon
+from tests.harness.next_hop import NextHop
+from tests.harness.programs import free_port, wait_until
+from tests.harness.unpacked import exim, sendmail
+from tests.harness.wire import FORGED, HAM, SPAM, crlf, spam_headers
 from tests.mail import demo_mail
-from tests.next_hop import NextHop
-from tests.programs import free_port, wait_until
-from tests.wire import FORGED, HAM, SPAM, crlf, spam_headers
 
 
 @pytest.mark.parametrize(("start", "table"), [(exim, "spamd"), (sendmail, "milter")])

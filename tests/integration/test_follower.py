@@ -4,7 +4,7 @@ import pytest
 
 from milter.imap import follower, internals
 from milter.imap.connection import connect
-from tests.integration.provider import CAPABILITIES
+from tests.harness.provider import CAPABILITIES
 
 HOUR = 3600
 A_FEW_THOUSAND = 6000

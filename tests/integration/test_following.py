@@ -5,11 +5,11 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from tests.integration.daemon import Daemon
+from tests.harness.daemon import Daemon
+from tests.harness.milter_client import MilterClient
+from tests.harness.programs import wait_until
+from tests.harness.wire import crlf, spam_headers, verdict_of
 from tests.mail import demo_mail, demo_mbox
-from tests.milter_client import MilterClient
-from tests.programs import wait_until
-from tests.wire import crlf, spam_headers, verdict_of
 
 CONFIG = '[milter]\nlisten = "unix:milter.sock"\n'
 

@@ -9,11 +9,11 @@ from milter.config import ImapAccount
 from milter.errors import NbmilterError
 from milter.imap import connection, download, retrainer
 from milter.imap.folders import survey
-from tests.conftest import run_cli
-from tests.integration.dovecot import MASTER, MASTER_PASSWORD, PASSWORD, Dovecot
-from tests.integration.person import Person, letter
-from tests.integration.provider import Customer, Provider, make_certificate
-from tests.programs import free_port
+from tests.harness.cli import run_cli
+from tests.harness.dovecot import MASTER, MASTER_PASSWORD, PASSWORD, Dovecot
+from tests.harness.person import Person, letter
+from tests.harness.programs import free_port
+from tests.harness.provider import Customer, Provider, make_certificate
 
 
 def configure(person, more="", **changes):

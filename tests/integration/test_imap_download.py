@@ -8,8 +8,8 @@ import pytest
 
 from milter.imap import download
 from milter.message.extract import read
-from tests.integration.dovecot import Dovecot
-from tests.integration.person import Person, letter
+from tests.harness.dovecot import Dovecot
+from tests.harness.person import Person, letter
 
 
 def message(*attachments, text="Before the attachments.", after="After the attachments."):

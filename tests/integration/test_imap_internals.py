@@ -9,8 +9,8 @@ from imapclient import IMAPClient
 
 from milter.imap import internals
 from milter.imap.connection import connect
-from tests.integration.person import SEEN, letter
-from tests.integration.provider import INBOX
+from tests.harness.person import SEEN, letter
+from tests.harness.provider import INBOX
 
 
 @pytest.fixture

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.integration.daemon import Daemon
-from tests.integration.postfix import Postfix
+from tests.harness.daemon import Daemon
+from tests.harness.milter_client import MilterClient
+from tests.harness.next_hop import NextHop
+from tests.harness.postfix import Postfix
+from tests.harness.programs import free_port, need, wait_until
+from tests.harness.wire import FORGED, HAM, SPAM, crlf, spam_headers, verdict_of
 from tests.mail import demo_mail
-from tests.milter_client import MilterClient
-from tests.next_hop import NextHop
-from tests.programs import free_port, need, wait_until
-from tests.wire import FORGED, HAM, SPAM, crlf, spam_headers, verdict_of
 
 ALICE = "alice@example.test"
 CONFIG = """

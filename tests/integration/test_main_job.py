@@ -1,9 +1,9 @@
 import random
 
-from tests.integration.main_job import Site
+from tests.harness.main_job import Site
+from tests.harness.wire import header
 from tests.life import LAZY
 from tests.mail import demo_mail, overlapping
-from tests.wire import header
 
 
 def test_folders_train_the_filter_sieve_files_the_spam_and_a_move_corrects_the_running_daemon(scratch):

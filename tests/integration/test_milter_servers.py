@@ -6,12 +6,12 @@ import subprocess
 import dkim
 import pytest
 
-from tests.integration.daemon import Daemon
-from tests.integration.postfix import Postfix
-from tests.milter_client import MilterClient
-from tests.next_hop import NextHop
-from tests.programs import free_port, need, wait_until
-from tests.wire import FORGED, HAM, SPAM, spam_headers, verdict_of
+from tests.harness.daemon import Daemon
+from tests.harness.milter_client import MilterClient
+from tests.harness.next_hop import NextHop
+from tests.harness.postfix import Postfix
+from tests.harness.programs import free_port, need, wait_until
+from tests.harness.wire import FORGED, HAM, SPAM, spam_headers, verdict_of
 
 CONFIG = 'subject_tag = "[SPAM]"\n[milter]\nlisten = "127.0.0.1:{port}"\n'
 

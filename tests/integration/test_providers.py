@@ -3,12 +3,12 @@
 import pytest
 
 from milter.imap import retrainer
-from tests.integration.person import letter
-from tests.integration.provider import ALL, CAPABILITIES, DRAFTS, INBOX, SENT, SPAM, TRASH
+from tests.harness.person import letter
+from tests.harness.programs import wait_until
+from tests.harness.provider import ALL, CAPABILITIES, DRAFTS, INBOX, SENT, SPAM, TRASH
+from tests.harness.wire import crlf
 from tests.integration.test_watch import started, stop
 from tests.mail import demo_mail
-from tests.programs import wait_until
-from tests.wire import crlf
 
 SEEN = "\\Seen"
 either_search = pytest.mark.parametrize(

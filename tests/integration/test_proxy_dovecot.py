@@ -3,12 +3,12 @@
 import pytest
 
 from milter.snippets import snippet
-from tests.integration.daemon import Daemon
-from tests.integration.dovecot import Dovecot, installed
-from tests.integration.postfix import Postfix
+from tests.harness.daemon import Daemon
+from tests.harness.dovecot import Dovecot, installed
+from tests.harness.postfix import Postfix
+from tests.harness.programs import free_port, wait_until
+from tests.harness.wire import header, sendable
 from tests.mail import demo_mail
-from tests.programs import free_port, wait_until
-from tests.wire import header, sendable
 
 ALICE, BOB = "alice@example.test", "bob@example.test"
 

@@ -11,12 +11,12 @@ from types import SimpleNamespace
 import dkim
 import pytest
 
-from tests.integration.daemon import Daemon
-from tests.integration.postfix import Postfix
+from tests.harness.daemon import Daemon
+from tests.harness.next_hop import NextHop
+from tests.harness.postfix import Postfix
+from tests.harness.programs import need, wait_until
+from tests.harness.wire import header, sendable
 from tests.mail import demo_mail
-from tests.next_hop import NextHop
-from tests.programs import need, wait_until
-from tests.wire import header, sendable
 
 SIZE_LIMIT = 2_000_000
 HAM = sendable(demo_mail("unseen-ham")[0])

@@ -12,11 +12,11 @@ from milter.labels.label import Strength
 from milter.message.extract import read
 from milter.store.imap_state import MailboxState
 from milter.store.ledger import Run
-from tests.conftest import run_cli
-from tests.integration.dovecot import Dovecot
-from tests.integration.person import SEEN, Person, letter
+from tests.harness.cli import run_cli
+from tests.harness.dovecot import Dovecot
+from tests.harness.person import SEEN, Person, letter
+from tests.harness.programs import wait_until
 from tests.mail import demo_mail
-from tests.programs import wait_until
 from tests.site import Site
 
 

@@ -9,9 +9,9 @@ import pytest
 from milter.imap.download import download
 from milter.message.unwrapping import unwrap
 from milter.training.files import messages
-from tests.integration.dovecot import Dovecot
+from tests.harness.dovecot import Dovecot
+from tests.harness.programs import need
 from tests.mail import as_mbox, demo_mail
-from tests.programs import need
 from tests.saved_mail import as_learnt
 from tests.site import Site, mail
 

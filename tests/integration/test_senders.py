@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
-from tests.integration.daemon import Daemon
+from tests.harness.daemon import Daemon
+from tests.harness.milter_client import MilterClient
+from tests.harness.next_hop import NextHop
+from tests.harness.programs import free_port, need, wait_until
+from tests.harness.wire import crlf, verdict_of
 from tests.mail import demo_mail
-from tests.milter_client import MilterClient
-from tests.next_hop import NextHop
-from tests.programs import free_port, need, wait_until
 from tests.senders import NEWS, RuledSite, bounce_of, issues, sent_by
-from tests.wire import crlf, verdict_of
 
 ALICE, BOB, CLIENT = "alice@example.test", "bob@example.test", "client@customer.example"
 LISTENERS = """

@@ -12,10 +12,10 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.integration.daemon import Daemon
-from tests.milter_client import MilterClient, edited, transaction
-from tests.programs import free_port, wait_until
-from tests.wire import HAM, SPAM, verdict_of
+from tests.harness.daemon import Daemon
+from tests.harness.milter_client import MilterClient, edited, transaction
+from tests.harness.programs import free_port, wait_until
+from tests.harness.wire import HAM, SPAM, verdict_of
 
 one_or_two_workers = pytest.mark.parametrize("workers", [1, 2])
 

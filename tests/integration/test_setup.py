@@ -12,10 +12,10 @@ from milter.config import Sources
 from milter.setup.checks import installation, mailboxes
 from milter.setup.setups import SETUPS
 from milter.snippets import snippet
-from tests.integration.daemon import Daemon
-from tests.integration.dovecot import PASSWORD, Dovecot
-from tests.integration.postfix import Postfix
-from tests.programs import free_port, wait_until
+from tests.harness.daemon import Daemon
+from tests.harness.dovecot import PASSWORD, Dovecot
+from tests.harness.postfix import Postfix
+from tests.harness.programs import free_port, wait_until
 
 USER = "alice@example.org"
 

@@ -7,8 +7,8 @@ import pytest
 
 from milter.imap import sorting
 from milter.labels.label import Strength
-from tests.integration.dovecot import Dovecot
-from tests.integration.person import SEEN, Person
+from tests.harness.dovecot import Dovecot
+from tests.harness.person import SEEN, Person
 from tests.mail import demo_mail, demo_mbox
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.daemon import Daemon
-from tests.milter_client import MilterClient
-from tests.programs import free_port, need, wait_until
-from tests.wire import SPAM, verdict_of
+from tests.harness.daemon import Daemon
+from tests.harness.milter_client import MilterClient
+from tests.harness.programs import free_port, need, wait_until
+from tests.harness.wire import SPAM, verdict_of
 
 UNITS = sorted(
     unit for unit in (Path(__file__).parents[2] / "systemd").iterdir() if unit.suffix != ".sysusers"

@@ -8,14 +8,14 @@ import dkim
 import pytest
 
 from milter.message.extract import extract
-from tests.conftest import run_cli
-from tests.integration.daemon import Daemon
-from tests.integration.postfix import Postfix
+from tests.harness.cli import run_cli
+from tests.harness.daemon import Daemon
+from tests.harness.next_hop import NextHop
+from tests.harness.postfix import Postfix
+from tests.harness.programs import free_port, need, wait_until
+from tests.harness.wire import verdict_of
 from tests.integration.test_senders import demo_from, reason_of
-from tests.next_hop import NextHop
-from tests.programs import free_port, need, wait_until
 from tests.senders import CONFIG, NEWS
-from tests.wire import verdict_of
 
 ID, NO_POLICY = "mx.example.test", "news@lax.example"
 COMMON = f"AuthservID {ID}\nBackground no\nSyslog no\n"

@@ -14,12 +14,12 @@ from milter.imap.retrainer import MailboxResult, Retrainer
 from milter.imap.roster import Roster
 from milter.store.database import Database
 from milter.store.models import StoredModel
-from tests.integration.daemon import Daemon
-from tests.integration.dovecot import MASTER, MASTER_PASSWORD, Dovecot
-from tests.integration.person import SEEN, Person, letter
-from tests.integration.provider import SPAM
+from tests.harness.daemon import Daemon
+from tests.harness.dovecot import MASTER, MASTER_PASSWORD, Dovecot
+from tests.harness.person import SEEN, Person, letter
+from tests.harness.programs import wait_until
+from tests.harness.provider import SPAM
 from tests.mail import demo_mail
-from tests.programs import wait_until
 
 
 def started(process):

@@ -6,7 +6,7 @@ import pytest
 from milter.config import Address, Listener
 from milter.errors import NbmilterError
 from milter.servers.daemon.listeners import listening
-from tests.programs import free_port
+from tests.harness.programs import free_port
 
 
 def on(address):

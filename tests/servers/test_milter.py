@@ -6,10 +6,10 @@ import pytest
 from milter.message.extract import extract
 from milter.scoring.verdict import UNSCORED, Verdict
 from milter.servers.milter.wire import ProtocolError
+from tests.harness.milter_client import edited, greeting, negotiation, packet, replies, transaction
+from tests.harness.wire import FORGED, HAM, SPAM, verdict_of
 from tests.mail import tag
-from tests.milter_client import edited, greeting, negotiation, packet, replies, transaction
 from tests.servers.sessions import Answered, connect, service
-from tests.wire import FORGED, HAM, SPAM, verdict_of
 
 CONTINUE = (b"c", b"")
 CAUGHT = Verdict("spam", 7.5, 0.99)

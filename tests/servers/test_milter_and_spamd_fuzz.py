@@ -13,9 +13,9 @@ from milter.servers.milter.wire import ProtocolError
 from milter.servers.service import Refused
 from milter.servers.spamd import replies
 from milter.servers.spamd.request import BadRequest, RequestReader
-from tests.milter_client import greeting, negotiation, packet, transaction
+from tests.harness.milter_client import greeting, negotiation, packet, transaction
+from tests.harness.wire import FORGED, HAM, SPAM
 from tests.servers.sessions import Answered, connect, service
-from tests.wire import FORGED, HAM, SPAM
 
 ROUNDS = int(os.environ.get("NBMILTER_FUZZ_ROUNDS", 1000))
 SPICE = (b"\0", b"\r", b"\n", b"\r\n\r\n", b":", b"\xff", b"%s", b"9" * 30, b"X-Spam-Flag\0", b" " * 300)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from milter.config import MEGABYTE
 from milter.servers.service import SMALL_MESSAGE, Refused, TooLarge
+from tests.harness.wire import HAM, SPAM
 from tests.servers.sessions import connect, service
-from tests.wire import HAM, SPAM
 
 TIGHT = {"message_mb": 2, "memory_mb": 3}
 

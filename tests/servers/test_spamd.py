@@ -8,9 +8,9 @@ from milter.scoring.verdict import Verdict
 from milter.servers.service import TooLarge
 from milter.servers.spamd.replies import scored
 from milter.servers.spamd.request import BadRequest, RequestReader
+from tests.harness.wire import FORGED, HAM
 from tests.mail import tag
 from tests.servers.sessions import connect, service
-from tests.wire import FORGED, HAM
 
 CAUGHT = Verdict("spam", 7.54, 0.99)
 NEARLY = Verdict("unsure", 4.99, 0.9)

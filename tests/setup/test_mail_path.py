@@ -4,7 +4,7 @@ import subprocess
 
 from milter.config import Address
 from milter.setup.checks.mail_path import check_exim, check_sendmail
-from tests.integration import unpacked
+from tests.harness import unpacked
 
 
 def test_exim_is_seen_to_ask_this_listener_and_no_other(scratch):

@@ -13,7 +13,7 @@ from milter.setup.dovecot import Dovecot
 from milter.setup.postfix import names, read_postfix
 from milter.setup.postfix_steps import filter_step
 from milter.setup.verifiers import from_verifiers
-from tests.programs import need
+from tests.harness.programs import need
 
 OURS, DKIM = "inet:127.0.0.1:8894", "inet:localhost:8891"
 SMTPD = "smtp inet n - y - - smtpd"

@@ -10,7 +10,7 @@ from milter.errors import NbmilterError
 from milter.store.database import Database
 from milter.store.ledger import next_revision, revision
 from milter.store.schema import FORMAT, state
-from tests.programs import free_port
+from tests.harness.programs import free_port
 from tests.site import Site
 
 

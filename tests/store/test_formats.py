@@ -18,14 +18,14 @@ from milter.store import ledger
 from milter.store.database import Database
 from milter.store.schema import FORMAT, messages, metadata
 from milter.training.stored_mail import stored_extracts
-from tests.integration.daemon import Daemon
-from tests.integration.dovecot import Dovecot
-from tests.milter_client import MilterClient
-from tests.programs import free_port, wait_until
+from tests.harness.daemon import Daemon
+from tests.harness.dovecot import Dovecot
+from tests.harness.milter_client import MilterClient
+from tests.harness.programs import free_port, wait_until
+from tests.harness.wire import verdict_of
 from tests.site import Site
 from tests.store.formats import make
 from tests.store.formats.make import ANN, BOB, CAROL, DAVE, HAM, SPAM, UNSEEN
-from tests.wire import verdict_of
 
 KILL_EVERY = 13  # statements; each try takes a process
 every_format = pytest.mark.parametrize("format", range(1, FORMAT + 1))

@@ -11,8 +11,8 @@ from milter.store.history.search import Query
 from milter.training import recording
 from milter.training.history import History
 from milter.training.recording import Recorder
+from tests.harness.programs import wait_until
 from tests.history import ANN, BOB, message
-from tests.programs import wait_until
 
 
 @pytest.fixture(autouse=True)

@@ -12,8 +12,8 @@ from milter.config import Address, ProxySettings, Settings
 from milter.scoring.verdict import Verdict
 from milter.servers.proxy import lmtp_proxy, smtp_proxy
 from milter.servers.service import Service
-from tests.next_hop import NextHop
-from tests.wire import stuffed
+from tests.harness.next_hop import NextHop
+from tests.harness.wire import stuffed
 
 HAM, SPAM = Verdict("ham", -3.0, 0.01), Verdict("spam", 9.0, 0.9999)
 MESSAGE = b"Subject: Lunch\r\n\r\nNoon?\r\n"

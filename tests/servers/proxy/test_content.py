@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milter.servers.proxy import data
+from tests.harness.wire import crlf, stuffed
 from tests.servers.proxy.rig import HAM, MESSAGE, SPAM, header_lines, running
-from tests.wire import crlf, stuffed
 
 TRICKY = st.lists(
     st.sampled_from([b"\r", b"\n", b"\r\n", b".", b"\r\n.", b"a", b" ", b"\0", b"\xff"]), max_size=30

@@ -3,10 +3,10 @@
 import pytest
 
 from milter.config import Limits
-from tests.next_hop import EVERYTHING
-from tests.programs import free_port, wait_until
+from tests.harness.next_hop import EVERYTHING
+from tests.harness.programs import free_port, wait_until
+from tests.harness.wire import stuffed
 from tests.servers.proxy.rig import MESSAGE
-from tests.wire import stuffed
 
 DOVECOT = ("8BITMIME", "CHUNKING", "ENHANCEDSTATUSCODES", "PIPELINING", "STARTTLS")
 

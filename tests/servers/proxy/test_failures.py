@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from milter.config import Address, Limits
 from milter.scoring.verdict import UNSCORED
 from milter.servers.proxy import delivery
-from tests.next_hop import HANG_UP, NextHop
-from tests.programs import free_port, wait_until
+from tests.harness.next_hop import HANG_UP, NextHop
+from tests.harness.programs import free_port, wait_until
+from tests.harness.wire import stuffed
 from tests.servers.proxy.rig import MESSAGE, header_lines
-from tests.wire import stuffed
 
 ENVELOPE = (b"MAIL FROM:<s@x.test>", b"RCPT TO:<a@x.test>", b"DATA")
 BIG = MESSAGE + b"x" * 700_000 + b"\r\n"

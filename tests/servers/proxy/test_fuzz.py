@@ -11,10 +11,10 @@ from functools import partial
 import pytest
 
 from milter.config import Limits
-from tests.next_hop import HANG_UP
-from tests.programs import wait_until
+from tests.harness.next_hop import HANG_UP
+from tests.harness.programs import wait_until
+from tests.harness.wire import stuffed
 from tests.servers.proxy.rig import MESSAGE, SPAM
-from tests.wire import stuffed
 
 SESSIONS = int(os.environ.get("NBMILTER_FUZZ_SESSIONS", "400"))
 TRANSACTION = [

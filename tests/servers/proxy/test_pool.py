@@ -3,7 +3,7 @@
 import pytest
 
 from milter.servers.proxy import pool
-from tests.programs import wait_until
+from tests.harness.programs import wait_until
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from tests.integration.dovecot import Dovecot
-from tests.integration.person import SEEN
+from tests.harness.dovecot import Dovecot
+from tests.harness.person import SEEN
 from tests.mail import as_mbox, demo_mail
 
 FOLDER = Path(__file__).parent

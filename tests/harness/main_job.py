@@ -13,11 +13,11 @@ from imapclient import SEEN
 
 from milter.labels.mailbox import DAY
 from milter.snippets import snippet
-from tests.integration.daemon import Daemon
-from tests.integration.dovecot import Dovecot
-from tests.integration.postfix import Postfix
-from tests.programs import free_port, wait_until
-from tests.wire import essence, sendable
+from tests.harness.daemon import Daemon
+from tests.harness.dovecot import Dovecot
+from tests.harness.postfix import Postfix
+from tests.harness.programs import free_port, wait_until
+from tests.harness.wire import essence, sendable
 
 USER = "alice@example.test"
 FOLDERS = {"spam": "Junk", "ham": "INBOX"}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.programs import free_port, need
+from tests.harness.programs import free_port, need
 
 
 class PostgreSQL:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from milter.snippets import snippet
-from tests.programs import free_port, wait_until
+from tests.harness.programs import free_port, wait_until
 
 ROOT = Path("/opt/nbmilter-test-servers")
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.programs import wait_until
+from tests.harness.programs import wait_until
 
 
 class Daemon:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from milter.snippets import snippet
-from tests.programs import free_port, need, wait_until
+from tests.harness.programs import free_port, need, wait_until
 
 MAIN_CF = """\
 compatibility_level = 3.6

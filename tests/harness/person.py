@@ -12,7 +12,7 @@ from milter.labels.standing import standing
 from milter.message.extract import read
 from milter.store import ledger
 from milter.store.database import Database
-from tests.conftest import run_cli
+from tests.harness.cli import run_cli
 
 SEEN = b"\\Seen"
 _numbers = itertools.count()

@@ -16,7 +16,7 @@ from pathlib import Path
 from imapclient import IMAPClient
 
 from milter.setup import dovecot as setup
-from tests.programs import free_port, need, wait_until
+from tests.harness.programs import free_port, need, wait_until
 
 PASSWORD = "correct horse"
 MASTER, MASTER_PASSWORD = "trainer", "battery staple"

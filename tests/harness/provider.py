@@ -18,7 +18,7 @@ from threading import RLock, Thread
 
 from milter.config import Sources
 from milter.imap.connection import mailboxes
-from tests.integration.person import Person
+from tests.harness.person import Person
 
 INBOX, ALL, SPAM = "INBOX", "[Gmail]/All Mail", "[Gmail]/Spam"
 SENT, DRAFTS, TRASH = "[Gmail]/Sent Mail", "[Gmail]/Drafts", "[Gmail]/Trash"

@@ -1,0 +1,1 @@
+"""Real servers on loopback, and clients and people for them, which tests and benchmarks share."""
