@@ -18,9 +18,7 @@ _FIRST_CAUTION, _HAM_TO_HALVE_IT = 0.08, 20  # added too, while few kinds of goo
 # People who leave missed spam also leave lost ham, which is then learnt as spam. So the threshold rises by
 # this share for each share of the misses that they leave, up to the usual.
 _UNTIDY_CAUTION, _USUAL_UNTIDINESS = 0.5, 0.3
-# The score that loses just the budget rests on a message or two. So the one that loses several times as
-# much is found, and a step is added that has been seen to bring the loss down to the budget.
-_SEVERAL_TIMES, _STEP_TO_BUDGET = 3, 0.03
+_AIM = 0.7  # of the budget, as a threshold that is too low costs more than one too high
 _FEW_RESCUES = 8  # so many are mended by learning them, and need not cost caught spam
 _RESCUED_SHARE = 0.5  # of lost ham
 _NO_POINTS = -2.5  # the log-odds that get 0 points
@@ -55,7 +53,7 @@ def threshold_score(calibration: Calibration, budget: float) -> float:
     shift = _PER_LOG_BUDGET * math.log(USUAL_BUDGET / budget)
     # Clean results prove little until there are enough of them.
     lowest = _LOWEST + shift + (_HIGHEST - _LOWEST) * _HAM_TO_PROVE / (_HAM_TO_PROVE + ham)
-    expected = _lowest_within(calibration.ham_lost, allowed * _SEVERAL_TIMES) + _STEP_TO_BUDGET
+    expected = _lowest_within(calibration.ham_lost, allowed * _AIM)
     in_band = min(max(expected, lowest), _HIGHEST + shift)
     in_band += abs(in_band) * _UNTIDY_CAUTION * min(calibration.left_in_inbox, _USUAL_UNTIDINESS)
     shown = _lowest_within(calibration.ham_surely_lost, allowed * _RESCUED_SHARE + _FEW_RESCUES)
