@@ -177,7 +177,8 @@ def _as_delivered(lessons: Lessons, spam: Floats) -> tuple[Share, Share]:
     judged = lessons["verdict"] != UNJUDGED
     if not (judged & lessons["spam"] & (lessons["strength"] == Strength.LEFT)).any():  # only misses are seen
         return Share(), Share()
-    judged &= lessons["received"] <= lessons["received"][judged].max() - _SETTLED
+    latest = np.quantile(lessons["received"][judged], 0.99)  # not the very latest, whose date may be false
+    judged &= lessons["received"] <= latest - _SETTLED
     newest_first = np.flatnonzero(judged)[np.argsort(-lessons["received"][judged])]
     spam, passed = spam[newest_first], lessons["verdict"][newest_first] == PASSED
     period = spam.cumsum() // max(min(_RECENT_SPAM, spam.sum() / 2), 1)

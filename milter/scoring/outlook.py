@@ -48,7 +48,9 @@ def _warnings(model: Model, share: Share) -> list[str]:
         advice = f"Teach it {ENOUGH_TO_LEARN} or more {'spam' if spam < ham else 'good messages'}"
     else:
         advice = "Ask people to move missed spam to Junk, and look at `nbmilter labels --doubtful`"
-    if share.spam and (caught := 1 - share.missed / share.spam) < LOW_CATCH_RATE:
+    beyond_chance = share.missed - sqrt(max(share.missed, 0)) > (1 - LOW_CATCH_RATE) * share.spam
+    if share.spam and beyond_chance:
+        caught = 1 - share.missed / share.spam
         warnings.append(f"It catches only about {caught:.0%} of spam. {advice}.")
     recent, earlier = calibration.recent, calibration.earlier
     if earlier.spam and recent.spam:

@@ -4,8 +4,10 @@ A missing database is created empty. Every failure of the database, at any time,
 `NbmilterError`, and the next call starts afresh.
 """
 
+import ctypes
 import fcntl
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -99,6 +101,8 @@ class Database:
             if self.path:
                 self._create_file(self.path)
             with self._engine.connect() as connection:
+                if self.path and os.geteuid() == 0:
+                    _open_side_files_as_owner(connection, self.path)
                 if not self._checked:
                     self._check_format(connection)
                     self._checked = True
@@ -189,6 +193,17 @@ class Database:
                 connection.execute(state.insert().values(format=FORMAT))
                 connection.commit()
             return int(connection.execute(sa.select(state.c.format)).scalar_one())
+
+
+def _open_side_files_as_owner(connection: sa.Connection, path: Path) -> None:
+    """SQLite makes them as root and then gives them away, and the service cannot open them in between."""
+    if (owner := path.stat().st_uid) and owner == path.parent.stat().st_uid and sys.platform == "linux":
+        setfsuid = ctypes.CDLL(None).setfsuid  # unlike seteuid, it affects only this thread
+        setfsuid(owner)
+        try:
+            connection.exec_driver_sql("PRAGMA schema_version").scalar()
+        finally:
+            setfsuid(0)
 
 
 def _sqlite_engine(url: sa.URL, lock_seconds: int) -> sa.Engine:

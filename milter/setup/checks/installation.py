@@ -5,10 +5,9 @@ import pwd
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from milter.config import SYSTEM_CONFIG, SYSTEM_DATABASE, Address, ProxySettings, Settings
+from milter.config import SYSTEM_CONFIG, Address, ProxySettings, Settings
 from milter.errors import NbmilterError
 from milter.servers.probe import greet
 from milter.setup.checks.finding import Finding
@@ -18,25 +17,13 @@ from milter.training.status import read_status
 SERVICE_USER = "nbmilter"
 
 
-@contextmanager
-def as_owner(settings: Settings) -> Iterator[Database]:
-    """Side files that SQLite makes for root are root's for a moment, which can stop the trainer."""
-    database, me = Database(settings.database, lock_seconds=10), os.geteuid()
-    if me == 0 and database.path == SYSTEM_DATABASE and SYSTEM_DATABASE.exists():
-        os.seteuid(SYSTEM_DATABASE.stat().st_uid)
-    try:
-        yield database
-    finally:
-        os.seteuid(me)
-
-
 def check_database(settings: Settings) -> Iterator[Finding]:
     try:
-        with as_owner(settings) as database:
-            database.check_integrity()
-            with database.writing():
-                pass
-            status = read_status(database, settings)
+        database = Database(settings.database, lock_seconds=10)
+        database.check_integrity()
+        with database.writing():
+            pass
+        status = read_status(database, settings)
     except NbmilterError as error:
         advice = "" if ";" in str(error) else "; check `database` in the config, and this user's access to it"
         yield Finding("FAIL", "database", f"{error}{advice}")

@@ -10,8 +10,8 @@ from milter.imap.connection import ImapError, Mailbox, connect, mailboxes_of
 from milter.imap.folders import choose
 from milter.imap.follower import RESCAN_SECONDS
 from milter.setup.checks.finding import Finding, Grade
-from milter.setup.checks.installation import as_owner
 from milter.setup.programs import is_active, is_enabled, seconds_active
+from milter.store.database import Database
 from milter.store.imap_state import last_scans
 
 TRAINERS = ("nbmilter-watch.service", "nbmilter-retrain.timer")
@@ -78,8 +78,7 @@ def _check_aliases(settings: Settings, users: set[str]) -> Iterator[Finding]:
 
 
 def _check_trainer(settings: Settings, users: Sequence[str], is_service: bool) -> Finding:
-    with as_owner(settings) as database:
-        scans = last_scans(database, users)
+    scans = last_scans(Database(settings.database, lock_seconds=10), users)
 
     def unread_for(seconds: float) -> list[str]:
         return [user for user in users if scans.get(user, 0) < time.time() - seconds]
