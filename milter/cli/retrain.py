@@ -67,6 +67,7 @@ def go_through(
             retrainer, roster, sources.load, report=_print_line, announce=partial(click.echo, err=True)
         )
         signal.signal(signal.SIGHUP, lambda *_: watch.reload())
+        signal.signal(signal.SIGTERM, lambda *_: watch.finish())
         watch.run(mailboxes)
     elif roster.problems or failures(results):
         raise click.exceptions.Exit(1)

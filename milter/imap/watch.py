@@ -85,15 +85,19 @@ class Watch:
         self._threads: list[Thread] = []
         self._train_at = math.inf
         self._lock = Lock()  # for `_train_at`, each server's `waiting`, and pauses
-        self._stopping = Event()
+        self._stopping, self._finishing = Event(), False
         self._reloads: SimpleQueue[bool] = SimpleQueue()  # unlike an Event, safe in a signal handler
 
     def reload(self) -> None:
         """Read the config and the lists of users now, and start afresh. A signal handler may call this."""
         self._reloads.put(True)
 
+    def finish(self) -> None:
+        """End once any training under way is published. Unlike `stop`, it is safe in a signal handler."""
+        self._finishing = True
+
     def run(self, mailboxes: Sequence[Mailbox]) -> None:
-        """Until `stop`, or until a signal raises an exception in this thread."""
+        """Until `stop` or `finish`, or until a signal raises an exception in this thread."""
         try:
             self._follow(mailboxes)
             Thread(target=self._keep_current, daemon=True).start()
@@ -111,7 +115,7 @@ class Watch:
 
     def _keep_training(self) -> None:
         backoff = Backoff()
-        while not self._stopping.wait(TICK_SECONDS):
+        while not (self._stopping.wait(TICK_SECONDS) or self._finishing):
             with self._lock:
                 if time.monotonic() < max(self._train_at, backoff.until):
                     continue

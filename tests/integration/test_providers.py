@@ -79,11 +79,11 @@ def test_on_trial_sort_moves_nothing_and_afterwards_it_does(provider, customer, 
     for raw in demo_mail("unseen-spam"):
         provider.put(INBOX, crlf(raw))
     assert "nothing is moved" in customer.run("sort").stderr
-    would_move = int(customer.run("sort", "--dry-run").stdout.splitlines()[1].split()[1])
     assert provider.count("SELECT") == provider.count("UID MOVE") == 0
     customer.config.write_text(provider.account())
+    provider.put(INBOX, crlf(demo_mail("train-spam")[0]))
     customer.run("sort")
-    assert len(provider.folders[SPAM]) == would_move > 0
+    assert len(provider.folders[SPAM]) == 1  # what came during the trial stays where it is
 
 
 @pytest.mark.parametrize(

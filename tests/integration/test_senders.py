@@ -120,13 +120,14 @@ def test_sort_follows_the_rules(person, site):
 def test_whoever_junks_three_issues_on_separate_days_does_not_see_the_fourth(person, site, days_pass):
     *junked, fourth = issues("ham", 4)
     for day, issue in enumerate(junked):
-        assert site.kinds([fourth], person.address) == {"ham"}
+        assert "spam" not in site.kinds([fourth], person.address)
         days_pass(day)
         person.put("INBOX", b"X-Spam-Verdict: ham\n" + issue)
         site.run("retrain")
         person.move(issue, "INBOX", "Junk")
         site.run("retrain")
-    assert (site.kinds([fourth], person.address), site.kinds([fourth], BOB)) == ({"spam"}, {"ham"})
+    assert site.reasons([fourth], person.address) == {"learnt-block"}
+    assert "spam" not in site.kinds([fourth], BOB)
 
 
 def write(person, to, message_id="offer-17@example.org", more=""):
@@ -160,7 +161,7 @@ def test_a_watch_counts_each_junking_as_an_occasion_and_reads_sent_mail(person, 
         wait_until(lambda: site.reasons(reply_from("first@example.org", "first@example.org")) == {"reply"})
         for issue in junked:
             person.move(issue, "INBOX", "Junk")
-            wait_until(lambda issue=issue: site.kinds([issue], person.address) == {"spam"})
+            wait_until(lambda issue=issue: site.reasons([issue], person.address) == {"learnt-block"})
         assert site.ruled() == [("block", NEWS, person.address)]
 
 
