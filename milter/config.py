@@ -8,6 +8,7 @@ import ipaddress
 import os
 import re
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -207,6 +208,11 @@ class Settings(Table, frozen=True, dict=True):
     def users(self, address: str) -> tuple[str, ...]:
         """Those who get this address's mail. Only an alias file can name several."""
         return self._aliases.users(address)
+
+    def names_of(self, address: str, stored: Iterable[str]) -> list[str]:
+        """The user's name, then those of the stored names that an alias or a local domain has made theirs."""
+        user = self.user(address)
+        return [user, *sorted({name for name in stored if name != user and self.user(name) == user})]
 
     @cached_property
     def _aliases(self) -> Aliases:

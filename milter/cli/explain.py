@@ -51,7 +51,7 @@ def _explain_history(settings: Settings, ids: Sequence[int], top: int, user: str
     entries = History(settings).entries(ids)
     model = current_model(Database(settings.database), settings)
     for position, entry in enumerate(entries):
-        whole = evidence(model, entry.extract, settings.user(user) or entry.record.sole_user)
+        whole = evidence(model, entry.extract, settings.user(user or entry.record.sole_user), settings.user)
         if as_json:
             click.echo(json.dumps(_as_dict(whole, top) | {"id": entry.id, "then": as_dict(entry)}))
             continue
@@ -81,7 +81,12 @@ def _explain_files(settings: Settings, paths: Sequence[str], top: int, user: str
     model = current_model(Database(settings.database), settings)
     count = 0
     for count, (name, raw) in enumerate(found, 1):
-        whole = evidence(model, extract(raw, settings.subject_tag, settings.authserv_id), settings.user(user))
+        whole = evidence(
+            model,
+            extract(raw, settings.subject_tag, settings.authserv_id),
+            settings.user(user),
+            settings.user,
+        )
         if as_json:
             click.echo(json.dumps({"path": name} | _as_dict(whole, top)))
         else:

@@ -14,7 +14,7 @@ from milter.labels.rules import is_copy, is_list
 from milter.message.extract import Extract
 from milter.message.features import BITS, FIELDS, GTUBE, STAGE_ENDS, STAGES, Occurrence, features, occurrences
 from milter.scoring.model import Model
-from milter.scoring.rulebook import Ruling
+from milter.scoring.rulebook import Naming, Ruling
 from milter.scoring.verdict import Verdict
 from nbcore.online import UNIT
 
@@ -43,9 +43,9 @@ class Explanation(NamedTuple):
     clues: list[Clue]  # every known feature that has a name, strongest first
 
 
-def explain(model: Model, extract: Extract, user: str = "") -> Explanation:
+def explain(model: Model, extract: Extract, user: str = "", naming: Naming | None = None) -> Explanation:
     found = features([extract])
-    [(verdict, ruling)] = model.judge([extract], found, [user] if user else [])
+    [(verdict, ruling)] = model.judge([extract], found, [user] if user else [], naming)
     parts = dict.fromkeys(PARTS.values(), 0.0)
     if verdict.reason == "gtube":
         clue = Clue("words", GTUBE.decode(), spam=0, ham=0, points=verdict.score)

@@ -72,7 +72,7 @@ def _score(
             extracts = [reading.extract for reading in whole]
         else:
             extracts = extract_many(raws, settings.subject_tag, settings.authserv_id)
-        verdicts = model.verdicts(extracts, users) if model else [UNSCORED] * len(raws)
+        verdicts = model.verdicts(extracts, users, settings.user) if model else [UNSCORED] * len(raws)
         return list(zip(verdicts, readings, strict=True))
     except Exception as error:  # whatever went wrong, the mail must still be delivered
         if len(raws) > 1:

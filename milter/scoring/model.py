@@ -16,7 +16,7 @@ from milter.message.features import BATCH, FEATURE_VERSION, Features, features, 
 from milter.scoring.calibration import Calibration, fit
 from milter.scoring.classifier import MIN_EXAMPLES, Classifier, Floats, alpha_of
 from milter.scoring.lesson import Lessons
-from milter.scoring.rulebook import Rulebook, Ruling
+from milter.scoring.rulebook import Naming, Rulebook, Ruling
 from milter.scoring.threshold import Scale, threshold_score
 from milter.scoring.verdict import THRESHOLD, Kind, Verdict
 from nbcore.online import Samples, Totals
@@ -66,19 +66,24 @@ class Model:
         counts = zip(("spam", "ham"), self.counts, strict=True)
         return " and ".join(f"{MIN_EXAMPLES - n} more {name}" for name, n in counts if n < MIN_EXAMPLES)
 
-    def verdicts(self, extracts: Sequence[Extract], users: Sequence[str] = ()) -> list[Verdict]:
+    def verdicts(
+        self, extracts: Sequence[Extract], users: Sequence[str] = (), naming: Naming | None = None
+    ) -> list[Verdict]:
         """For mail to these users, each named once as `Settings.user` names them."""
         batches = (extracts[at : at + BATCH] for at in range(0, len(extracts), BATCH))
-        return [verdict for batch in batches for verdict, _ in self.judge(batch, features(batch), users)]
+        return [
+            verdict for batch in batches for verdict, _ in self.judge(batch, features(batch), users, naming)
+        ]
 
     def judge(
-        self, extracts: Sequence[Extract], found: Features, users: Sequence[str]
+        self, extracts: Sequence[Extract], found: Features, users: Sequence[str], naming: Naming | None = None
     ) -> list[tuple[Verdict, Ruling | None]]:
         """Each verdict, with the ruling that decided it if one did."""
-        similar = self.rulebook.similar(found.fingerprints)
+        rulebook = self.rulebook.renamed(naming) if naming else self.rulebook
+        similar = rulebook.similar(found.fingerprints)
         by_field = self.field_points(found.samples).tolist()
         return [
-            self._judge(extract, tuple(points), users, similar.get(at, ()))
+            self._judge(extract, tuple(points), rulebook, users, similar.get(at, ()))
             for at, (extract, points) in enumerate(zip(extracts, by_field, strict=True))
         ]
 
@@ -140,11 +145,16 @@ class Model:
         self.points_per_score: Floats = odds_per_score * self.scale.points_per_odds
 
     def _judge(
-        self, extract: Extract, by_field: tuple[float, ...], users: Sequence[str], similar: Sequence[Rule]
+        self,
+        extract: Extract,
+        by_field: tuple[float, ...],
+        rulebook: Rulebook,
+        users: Sequence[str],
+        similar: Sequence[Rule],
     ) -> tuple[Verdict, Ruling | None]:
         if has_gtube(extract):
             return GTUBE_VERDICT, None
-        points, reason, rulebook = self.base_points + sum(by_field), "model", self.rulebook
+        points, reason = self.base_points + sum(by_field), "model"
         if extract.notice and (of_notice := self._notice_points(extract)) > points:
             points, reason = of_notice, "notice"
         if rulebook.is_empty:

@@ -7,8 +7,9 @@ the users' own mail, and last the learnt rules: again a user's before the site's
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from zlib import crc32
 
@@ -24,7 +25,17 @@ from milter.message.origin import Origin
 
 NEAR_COPY = 42  # of the min-hashes: about two thirds of the words and pairs of words are the same
 
+Naming = Callable[[str], str]  # gives a user's name of today, as `Settings.user` does
+
+
+class _Owned(msgspec.Struct, array_like=True):
+    """The start of a rule, which is quicker to decode than all of it."""
+
+    user: str
+
+
 _RULE = msgspec.msgpack.Decoder(Rule)
+_OWNED = msgspec.msgpack.Decoder(_Owned)
 
 
 class Ruling(NamedTuple):
@@ -81,6 +92,28 @@ class Rulebook:
         self._bands, self._band_rows = bands.ravel()[order], order // bands.shape[1]
         self.only_user = packed.only_user
         self.is_empty = not (self._hashes or self._sent or packed.copy_rules)
+        self._names: dict[str, list[str]] = {}  # of each renamed user: today's, then the earlier ones
+        self._renamed: tuple[Naming, Rulebook] | None = None
+
+    def renamed(self, naming: Naming) -> "Rulebook":
+        """The same rules, each holding for whoever has its user's address today. The last answer is kept."""
+        if (last := self._renamed) and last[0] == naming:
+            return last[1]
+        book = copy(self)
+        book.only_user, book._names, book._renamed = naming(self.only_user), {}, None
+        for stored in sorted(self._owners()):
+            if (user := naming(stored)) != stored:
+                book._names.setdefault(user, [user]).append(stored)
+        self._renamed = naming, book
+        return book
+
+    def _owners(self) -> set[str]:
+        on_senders = (self._packed.records[start:end] for start, end in pairwise(self._offsets))
+        owners = {_OWNED.decode(record).user for record in on_senders}
+        return owners | {_OWNED.decode(record).user for record in self._packed.copy_rules} | {self.only_user}
+
+    def _names_of(self, user: str) -> Sequence[str]:
+        return self._names.get(user) or (user,)
 
     def similar(self, fingerprints: np.ndarray) -> dict[int, list[Rule]]:
         """By the message's position, the rules on near copies of it: the closest first, then the newest.
@@ -118,7 +151,8 @@ class Rulebook:
     def is_correspondent(self, origin: Origin, users: Sequence[str]) -> bool:
         if not (self._sent and origin.address) or origin.dmarc == "fail":
             return False
-        written_to = (correspondents.of_correspondent(user, origin.address) for user in self._named(users))
+        names = (name for user in self._named(users) for name in self._names_of(user))
+        written_to = (correspondents.of_correspondent(name, origin.address) for name in names)
         return any(map(self._was_sent, written_to))
 
     def _named(self, users: Sequence[str]) -> Sequence[str]:
@@ -164,7 +198,8 @@ class Rulebook:
         senders = () if origin.bounce or not self._hashes else written_by
         for owner in owners:
             on_sender = [rule for sender in senders if (rule := self._find(owner, sender, typed=False))]
-            copies = [rule for rule in similar if (rule.shared if owner == ADMIN else rule.user == owner)]
+            names = self._names_of(owner)
+            copies = [rule for rule in similar if (rule.shared if owner == ADMIN else rule.user in names)]
             # Whoever has since made up their mind about the sender is not held to a mere likeness.
             decided = max((rule.label for rule in on_sender), default=0)
             yield from (rule for rule in copies if rule.exact or rule.label >= decided)
@@ -172,6 +207,13 @@ class Rulebook:
             yield from copies
 
     def _find(self, user: str, sender: str, typed: bool) -> Rule | None:
+        """Of rules under several of a user's names, the latest learnt, or the one typed under today's."""
+        if user not in self._names:
+            return self._find_stored(user, sender, typed)
+        found = (rule for name in self._names[user] if (rule := self._find_stored(name, sender, typed)))
+        return max(found, key=lambda rule: rule.label, default=None)
+
+    def _find_stored(self, user: str, sender: str, typed: bool) -> Rule | None:
         wanted = _hash(user, sender)
         at = bisect_left(self._hashes, wanted)
         while at < len(self._hashes) and self._hashes[at] == wanted:

@@ -18,6 +18,8 @@ from milter.store.message import StoredMessage
 from milter.store.rows import delete_where, insert_rows, rows_where
 from milter.store.schema import erased, labels, messages, models, newer_extracts, rules, runs, sent, state
 
+_BY_USER = (labels, rules, sent)
+
 
 def prune(database: Database, max_messages: int) -> None:
     """Keep the newest of each of spam, ham and corrections, in shares as equal as they fill.
@@ -52,21 +54,24 @@ def take_newer_extracts(database: Database) -> None:
             connection.execute(state.update().values(erased_at=next_revision(connection)))
 
 
-def erase_user(database: Database, user: str) -> int | None:
-    """Delete all that is a user's, but the messages that another user has too.
+def stored_users(database: Database) -> set[str]:
+    with database.reading() as connection:
+        return set(connection.scalars(sa.union(*(sa.select(table.c.user) for table in _BY_USER))))
+
+
+def erase_user(database: Database, *names: str) -> int | None:
+    """Delete all that is under one user's names, but the messages that another user has too.
 
     Returns how many messages they had labelled, or None if nothing of theirs was there.
     """
     with database.writing() as connection:
-        theirs = set(connection.scalars(sa.select(labels.c.identity).where(labels.c.user == user)))
-        their_sent = connection.scalars(sa.select(sent.c.digest).where(sent.c.user == user)).all()
-        rows = (
-            connection.execute(table.delete().where(table.c.user == user)) for table in (labels, rules, sent)
-        )
+        theirs = set(connection.scalars(sa.select(labels.c.identity).where(labels.c.user.in_(names))))
+        their_sent = connection.scalars(sa.select(sent.c.digest).where(sent.c.user.in_(names))).all()
+        rows = (connection.execute(table.delete().where(table.c.user.in_(names))) for table in _BY_USER)
         if not sum([deleted.rowcount for deleted in rows]):
             return None
         others = set(connection.scalars(sa.select(labels.c.identity).where(labels.c.user != ADMIN)))
-        _bar(connection, [*their_sent, *(digest(identity, user) for identity in theirs)])
+        _bar(connection, [*their_sent, *(digest(identity, name) for identity in theirs for name in names)])
         _erase(connection, theirs - others)
         return len(theirs)
 

@@ -48,9 +48,9 @@ def read_rules(
     return [StoredRule(id, made, removed, _RULE.decode(blob)) for id, made, removed, blob in rows]
 
 
-def list_rules(database: Database, user: str | None = None) -> list[StoredRule]:
+def list_rules(database: Database) -> list[StoredRule]:
     with database.reading() as connection:
-        return read_rules(connection, ~rules.c.removed, sa.true() if user is None else rules.c.user == user)
+        return read_rules(connection, ~rules.c.removed)
 
 
 def add_typed(database: Database, typed: Collection[Rule]) -> int:

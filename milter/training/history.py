@@ -36,8 +36,10 @@ class History:
 
     def page(self, query: Query, limit: int) -> list[Entry]:
         """The newest that match. The query's user may be any of their addresses."""
-        query = replace(query, user=self.settings.user(query.user), since=self.since(query.since))
-        return search.search(self.database, query, limit)
+        if query.user:
+            user, *earlier = self.settings.names_of(query.user, search.stored_users(self.database))
+            query = replace(query, user=user, earlier_names=earlier)
+        return search.search(self.database, replace(query, since=self.since(query.since)), limit)
 
     def matching(self, query: Query) -> Iterator[Entry]:
         """All that match, newest first."""

@@ -47,16 +47,19 @@ def list_labels(
     started = {each.id: datetime.fromtimestamp(int(each.started), UTC) for each in list_runs(database)}
     if run is not None and run not in started:
         raise NbmilterError(f"there is no run {run}; `nbmilter undo` lists the runs")
-    whose = None if user is None else settings.user(user)
     with database.reading() as connection:
-        if whose is not None and whose not in ledger.users(connection):
-            raise NbmilterError(f"there are no labels from {whose}; `nbmilter status` lists the users")
+        everyone = ledger.users(connection)
+        whose = everyone if user is None else everyone.intersection(settings.names_of(user, everyone))
+        if user is not None and not whose:
+            raise NbmilterError(
+                f"there are no labels from {settings.user(user)}; `nbmilter status` lists the users"
+            )
         doubted = _doubted(connection, database, settings)
         chosen = []
         for identity, labels in ledger.labels_by_message(connection, doubted if doubtful else None).items():
             for label in standing(labels).values() if run is None else labels:
                 in_doubt = identity in doubted and doubted[identity] == label.spam
-                if whose in (None, label.user) and run in (None, label.run) and (in_doubt or not doubtful):
+                if label.user in whose and run in (None, label.run) and (in_doubt or not doubtful):
                     chosen.append((label, in_doubt))
         chosen = sorted(chosen, key=lambda each: each[0].id)[-newest if newest else 0 :]
         extracts = stored_extracts(connection, (label.identity for label, _ in chosen))

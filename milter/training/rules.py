@@ -92,5 +92,8 @@ def list_rules(
     database: Database, settings: Settings, user: str | None = None, copies: bool = False
 ) -> list[StoredRule]:
     """From the oldest. `copies` adds the rules by which each corrected message keeps its verdict."""
-    found = rules.list_rules(database, None if user is None else settings.user(user))
+    found = rules.list_rules(database)
+    if user is not None:
+        names = settings.names_of(user, {each.rule.user for each in found})
+        found = [each for each in found if each.rule.user in names]
     return [each for each in found if copies or not is_copy(each.rule.sender)]

@@ -16,7 +16,7 @@ from milter.message.extract import Extract, read_many
 from milter.progress import progress
 from milter.store import removal
 from milter.store.database import Database
-from milter.store.history import changes
+from milter.store.history import changes, search
 from milter.store.history.schema import HistoryDatabase
 from milter.store.ledger import Offer, Run
 from milter.store.message import StoredMessage
@@ -102,9 +102,9 @@ def teach(
 
 def erase_user(database: Database, settings: Settings, address: str) -> Erased:
     user = settings.user(address)
-    count = removal.erase_user(database, user)
+    count = removal.erase_user(database, *settings.names_of(address, removal.stored_users(database)))
     with closing(HistoryDatabase(settings.database)) as history:  # even if it has since been turned off
-        from_history = changes.erase_user(history, user)
+        from_history = changes.erase_user(history, *settings.names_of(address, search.stored_users(history)))
     erased = _finish_erasing(database, settings, count or 0, from_history)  # also if one was cut short
     if count is None and not from_history:
         raise NbmilterError(f"nothing is stored for {user}; `nbmilter status` lists the users")

@@ -39,7 +39,7 @@ def test_a_message_that_fails_is_unscored_and_logged_and_its_batch_goes_on(monke
 
 def test_the_model_hears_of_each_user_once_however_the_address_is_written():
     heard = []
-    model = SimpleNamespace(verdicts=lambda extracts, users: heard.append(users) or [UNSCORED])
+    model = SimpleNamespace(verdicts=lambda extracts, users, naming: heard.append(users) or [UNSCORED])
     addresses = "<Bob+news@Example.org>", "robert@example.org", "ann@example.org", ""
     decide(model, [HAM], Settings(aliases={"robert@example.org": "bob@example.org"}), addresses)
     assert heard == [("bob@example.org", "ann@example.org")]

@@ -18,7 +18,7 @@ CAUGHT = Verdict("spam", 7.5, 0.99)
 class Spy(SimpleNamespace):
     """A model that calls everything spam, and remembers what it was last shown."""
 
-    def verdicts(self, extracts, users):
+    def verdicts(self, extracts, users, naming):
         [self.extract], self.users = extracts, users
         return [CAUGHT]
 

@@ -68,7 +68,9 @@ def message(number: int) -> str:
     site = current_site()
     [entry] = _history().entries([number])
     with site.model() as model:
-        now = model and explain(model, entry.extract, entry.record.sole_user)
+        now = model and explain(
+            model, entry.extract, site.settings.user(entry.record.sole_user), site.settings.user
+        )
     words = telling(now.words) if now else {}
     return render_template(
         "message.html",

@@ -78,19 +78,20 @@ def oldest_kept(limits: HistorySettings) -> float:
     return max(time.time() - limits.days * DAY, 0.0)
 
 
-def erase_user(database: HistoryDatabase, user: str) -> int:
-    """Delete a user's mail, and rewrite the files. Returns how many messages they had.
+def erase_user(database: HistoryDatabase, *names: str) -> int:
+    """Delete the mail under one user's names, and rewrite the files. Returns how many messages they had.
 
     A message that went to others too stays theirs, without this user among its recipients.
     """
     if not database.exists():
         return 0
     with database.writing() as connection:
-        ids = list(connection.scalars(sa.select(recipients.c.id).where(recipients.c.user == user)))
+        theirs = recipients.c.user.in_(names)
+        ids = list(connection.scalars(sa.select(recipients.c.id).where(theirs).distinct()))
         for some in chunks(ids):
             rows = _stored(connection, some)
-            _delete(connection, [row for row in rows if not _strike_recipient(connection, row, user)])
-        connection.execute(recipients.delete().where(recipients.c.user == user))
+            _delete(connection, [row for row in rows if not _strike_recipient(connection, row, names)])
+        connection.execute(recipients.delete().where(theirs))
     database.scrub()  # even if none was left: an earlier try may have stopped here
     return len(ids)
 
@@ -109,10 +110,10 @@ def erase_messages(database: HistoryDatabase, identities: Collection[bytes]) -> 
     return len(ids)
 
 
-def _strike_recipient(connection: sa.Connection, row: _Stored, user: str) -> bool:
+def _strike_recipient(connection: sa.Connection, row: _Stored, names: Collection[str]) -> bool:
     """Take the user off a message that has other recipients. Returns whether it has."""
     record = msgspec.msgpack.decode(row.record, type=Record)
-    if others := tuple(name for name in record.users if name != user):
+    if others := tuple(name for name in record.users if name not in names):
         encoded = msgspec.msgpack.encode(msgspec.structs.replace(record, users=others))
         connection.execute(details.update().where(details.c.id == row.id).values(record=encoded))
         saved = _bytes_on_disk(row.size) - _bytes_on_disk(row.size - len(row.record) + len(encoded))

@@ -25,6 +25,7 @@ class Query:
     subject: str = ""
     queue_id: str = ""  # the whole of it
     user: str = ""
+    earlier_names: Sequence[str] = ()  # of that user
     verdict: str = ""
     disagreements: bool = False  # with the other filter, in a trial
     among: Collection[int] | None = None  # ids
@@ -40,7 +41,7 @@ def search(database: HistoryDatabase, query: Query, limit: int) -> list[Entry]:
     if query.user:
         source = recipients.join(entries, (recipients.c.time == time) & (recipients.c.id == number))
         time, number = recipients.c.time, recipients.c.id
-        conditions.append(recipients.c.user == query.user)
+        conditions.append(recipients.c.user.in_([query.user, *query.earlier_names]))
     # The expression keeps SQLite from the index by verdict, whose matches would all have to be sorted.
     verdict = entries.c.verdict + "" if database.path else entries.c.verdict
     if query.verdict:
@@ -52,9 +53,18 @@ def search(database: HistoryDatabase, query: Query, limit: int) -> list[Entry]:
     if query.before:
         conditions.append(sa.tuple_(time, number) < query.before)
     newest = sa.select(number).select_from(source).where(time >= query.since, *conditions)
+    if query.earlier_names:  # a message may have gone to several of them
+        newest = newest.group_by(time, number)
     with database.reading() as connection:
         ids = list(connection.scalars(newest.order_by(time.desc(), number.desc()).limit(limit)))
         return _entries(connection, ids)
+
+
+def stored_users(database: HistoryDatabase) -> list[str]:
+    if not database.exists():
+        return []
+    with database.reading() as connection:
+        return list(connection.scalars(sa.select(recipients.c.user).distinct()))
 
 
 def fetch(database: HistoryDatabase, ids: Iterable[int]) -> list[Entry]:

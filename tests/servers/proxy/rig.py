@@ -25,7 +25,7 @@ class Opinions:
     def __init__(self, verdicts=()):
         self.by_user = dict(verdicts)
 
-    def verdicts(self, extracts, users):
+    def verdicts(self, extracts, users, naming):
         user = users[0] if len(users) == 1 else ""
         return [self.by_user.get(user, self.by_user.get("", HAM))] * len(extracts)
 
