@@ -7,12 +7,15 @@ import msgspec
 
 from milter.message.charsets import header_text, needs_decoding
 from milter.message.decoding import after_padding, clip, transfer_decode
-from milter.message.mime import Part
+from milter.message.mime import MESSAGE_TYPES, Part, walk
 
 # Bytes decoded in one message. Each kind has its own, so that filler in one cannot hide the other.
 # The identity is made of what they let through, so changing them needs a new database format.
 MAX_PLAIN = 32 * 1024
 MAX_HTML = 256 * 1024
+# Attached messages in base64 are decoded before they can be walked: this many, and this much of each.
+MAX_ENCODED_MESSAGES = 4
+MAX_ENCODED_BYTES = 4 * MAX_HTML
 
 Format = Literal["plain", "html", "svg", "calendar"]
 
@@ -39,6 +42,7 @@ class TextPart(msgspec.Struct):
 class Contents(msgspec.Struct):
     texts: list[TextPart]  # the `text/*` parts first, and attached files last
     cut: bool
+    room: dict[str, int]  # what is left of the caps
 
 
 def format_of(part: Part) -> Format | None:
@@ -52,10 +56,10 @@ def format_of(part: Part) -> Format | None:
     return "plain" if part.type.startswith(b"text/") else None
 
 
-def text_contents(raw: bytes | bytearray, parts: list[Part]) -> Contents:
+def text_contents(raw: bytes | bytearray, parts: list[Part], room: dict[str, int] | None = None) -> Contents:
     if len(parts) > 1:
         parts = sorted(parts, key=lambda part: (not part.type.startswith(b"text/"), part.attached))
-    room = {"plain": MAX_PLAIN, "html": MAX_HTML}
+    room = dict(room) if room else {"plain": MAX_PLAIN, "html": MAX_HTML}
     texts, cut = [], False
     for part in parts:
         if not (form := format_of(part)):
@@ -73,7 +77,23 @@ def text_contents(raw: bytes | bytearray, parts: list[Part]) -> Contents:
             texts.append(TextPart(part, form, content, rest))
             # Bytes that decode to nothing take time too.
             room[budget] = max(limit - max(len(content), len(encoded) // 4), 0)
-    return Contents(texts, cut)
+    return Contents(texts, cut, room)
+
+
+def with_encoded_messages(raw: bytes | bytearray, parts: list[Part], contents: Contents) -> Contents:
+    """Add the text of the messages that are attached in base64. It is no part of the identity."""
+    waiting = [(raw, part) for part in parts if part.type in MESSAGE_TYPES]  # the walk entered all others
+    for number, (outer, part) in enumerate(waiting):  # which grows meanwhile
+        if number == MAX_ENCODED_MESSAGES:
+            return Contents(contents.texts, True, contents.room)
+        encoded = outer[part.start : min(part.end, part.start + MAX_ENCODED_BYTES)]
+        message = transfer_decode(encoded, part.encoding)
+        structure = walk(message)
+        inner = text_contents(message, structure.parts, contents.room)
+        cut = contents.cut or inner.cut or structure.cut
+        contents = Contents(contents.texts + inner.texts, cut, inner.room)
+        waiting += [(message, each) for each in structure.parts if each.type in MESSAGE_TYPES]
+    return contents
 
 
 def _encoded_size(size: int) -> int:

@@ -17,12 +17,19 @@ from milter.message.authentication import AuthResult, believed_results
 from milter.message.body import Body, read_body
 from milter.message.bounces import is_bounce, returned_message
 from milter.message.compression import compress, decompress
-from milter.message.contents import MAX_HTML, Contents, format_of, text_contents
+from milter.message.contents import (
+    MAX_ENCODED_BYTES,
+    MAX_HTML,
+    Contents,
+    format_of,
+    text_contents,
+    with_encoded_messages,
+)
 from milter.message.decoding import clip
 from milter.message.disguises import legible
 from milter.message.headers import kept_headers, readable
 from milter.message.identity import ATTACHMENT_START, identity
-from milter.message.mime import Part, Structure, walk
+from milter.message.mime import MESSAGE_TYPES, Part, Structure, walk
 from milter.message.origin import Origin, message_id, origin_of
 from milter.message.verdicts import SAYS_SPAM, earlier_verdicts
 
@@ -128,6 +135,8 @@ def read_many(
 
 def bytes_needed(part: Part) -> int:
     """How much of a part's start the identity and the extract depend on. The rest need not be downloaded."""
+    if part.type in MESSAGE_TYPES:
+        return MAX_ENCODED_BYTES
     return 4 * MAX_HTML if format_of(part) else ATTACHMENT_START
 
 
@@ -151,11 +160,12 @@ def _draft(
     if is_bounce(structure):
         origin = replace(origin, bounce=True)
         if returned := returned_message(raw, structure, contents):
-            structure, results = returned.structure, []
-            contents = text_contents(returned.raw, structure.parts)
+            raw, structure, results = returned.raw, returned.structure, []
+            contents = text_contents(raw, structure.parts)
             origin = replace(origin, returned_id=message_id(structure.first.get(b"message-id", b"")))
             above = read_body(returned.notice, notes=[])
             notice = legible("\n".join(above.visible + above.links), MAX_NOTICE, notes=[])
+    contents = with_encoded_messages(raw, structure.parts, contents)
     notes = [b"cut:text"] if contents.cut else []
     if structure.cut:
         notes.append(b"cut:structure")

@@ -18,6 +18,7 @@ MAX_DEPTH = 20
 MAX_FIELDS = 1000  # in one header block
 MAX_HEADER_BYTES = 128 * 1024  # in all of them together
 MAX_SEARCHED = 2 * 1024 * 1024  # bytes searched for the ends of parts, not counting stretches without a dash
+MESSAGE_TYPES = (b"message/rfc822", b"message/global")
 _WINDOW = 4096
 _LINE_COST = 200  # a line that starts like a delimiter takes as long as searching this many bytes
 _MAX_VALUE = 2000  # bytes read of a MIME header
@@ -118,7 +119,7 @@ class _Walk:
                 mime.get(b"content-disposition", b"")[:_MAX_VALUE],
             )
             kind = kind or default
-            if kind in (b"message/rfc822", b"message/global") and encoding != b"base64":
+            if kind in MESSAGE_TYPES and encoding != b"base64":
                 containers.append(kind)
                 fields, at = self._headers(_end(_LEAD_IN, self.raw, at, at + 1000))
                 enclosed = enclosed or Enclosed(fields, at, len(containers), len(parts))

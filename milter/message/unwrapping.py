@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from milter.message.decoding import transfer_decode
-from milter.message.mime import MAX_HEADER_BYTES, Part, walk
+from milter.message.mime import MAX_HEADER_BYTES, MESSAGE_TYPES, Part, walk
 from milter.message.tagging import retag_head
 
 MAX_WRAPPERS = 10  # one for each filter that the message passed
@@ -32,7 +32,6 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")
 _BOUNDARY = re.compile(rb'[;\s]boundary\s*+=\s*+(?:"([^"\n]{1,200})"|([^;\s"]{1,200}))', re.IGNORECASE)
 _ORIGINAL = re.compile(rb'x-spam-type\s*+=\s*+"?original\b')
 _EML_FILE = re.compile(rb'name\*?\d*+\*?\s*+=[^;]{0,400}\.eml"?\s*+(?:;|$)', re.IGNORECASE)
-_MESSAGE_TYPES = (b"message/rfc822", b"message/global")
 _VERDICT_HEADERS = ("X-Spam-Flag", "X-Spam-Verdict", "X-Nbmilter-Verdict")
 _FIRST_WORD = re.compile(rb"\w{1,20}")
 
@@ -120,7 +119,7 @@ def _entity(raw: bytes, start: int, end: int) -> _Entity:
 def _holds_a_message(entity: _Entity) -> bool:
     """Webmail often sends a saved message as a file of no particular type."""
     names = entity.content_type + b";" + entity.fields.get(b"content-disposition", b"")
-    return entity.media_type in _MESSAGE_TYPES or bool(_ORIGINAL.search(names) or _EML_FILE.search(names))
+    return entity.media_type in MESSAGE_TYPES or bool(_ORIGINAL.search(names) or _EML_FILE.search(names))
 
 
 def _without_banner(raw: bytes) -> bytes:

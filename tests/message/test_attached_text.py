@@ -45,3 +45,24 @@ def test_an_attached_page_beside_a_whole_message_gives_only_its_links():
 def test_an_invitation_shows_its_event(event):
     kept = extract(multipart(part("plain"), page("Invited"), event, subtype="alternative"))
     assert kept.text.decode() == "Invited\nCafé, at noon\nOne\ntwo"
+
+
+def enclosing(message, encoding):
+    return multipart(part("See below."), part(message, "message/rfc822", encoding), boundary="outer")
+
+
+def test_a_message_attached_in_base64_reads_as_one_attached_plainly():
+    letter = multipart(part("Act now"), page(PAGE), headers="From: a@example.org\n")
+    plain, encoded = (extract(enclosing(letter, encoding)) for encoding in ("8bit", "base64"))
+    assert (encoded.text, encoded.hidden, encoded.links) == (plain.text, plain.hidden, plain.links)
+    assert b"Act now" in encoded.text
+    assert bytes_needed(walk(enclosing(letter, "base64")).parts[1]) >= 1024 * 1024
+
+
+@pytest.mark.parametrize(("depth", "is_read"), [(4, True), (5, False)])
+def test_base64_messages_within_each_other_are_read_up_to_a_cap(depth, is_read):
+    raw = part("Act now")
+    for _ in range(depth):
+        raw = enclosing(raw, "base64")
+    kept = extract(raw)
+    assert (b"Act now" in kept.text, b"cut:text" in kept.notes) == (is_read, not is_read)
