@@ -21,7 +21,7 @@ from milter.labels.label import ClassName
 from milter.message.unwrapping import attached_messages, unwrap
 from milter.training.saved.compressed import unpacked
 from milter.training.saved.containers import mbox_spans, read_emlx
-from milter.training.saved.marks import reason_to_skip
+from milter.training.saved.marks import MAX_HEAD, is_export_in_unknown_language, reason_to_skip
 from milter.training.saved.not_mail import START, what_else
 
 BATCH_MESSAGES, BATCH_BYTES = 250, 4_000_000
@@ -124,6 +124,12 @@ class _Reader:
         if spans is None:
             yield from self._message(file.name, data, slice(0, len(data)), in_mbox=False)
             return
+        if self.label == "ham" and is_export_in_unknown_language(_heads(data)):
+            self.complain(
+                f"{file.name}: Gmail's labels are in an unknown language, so its Spam would be learnt as ham;"
+                " set the Google account's language to English, and export again"
+            )
+            return
         first_two = list(islice(spans, 2))
         for number, span in enumerate(chain(first_two, spans), 1):
             name = f"{file.name}:{number}" if len(first_two) > 1 else file.name
@@ -158,6 +164,11 @@ class _Reader:
         if kind := what_else(raw[:START], name):
             self.complain(_not_mail(name, kind))
         return not kind
+
+
+def _heads(mbox: bytes | mmap) -> Iterator[bytes]:
+    for span in mbox_spans(mbox) or ():
+        yield mbox[span.start : min(span.stop, span.start + MAX_HEAD)]
 
 
 def _not_mail(name: str, kind: str) -> str:

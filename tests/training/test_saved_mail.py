@@ -204,3 +204,16 @@ def test_a_damaged_file_is_read_counted_or_refused(read_file, saved, edits, atta
     for at, replaced, piece in edits:
         damaged[at : at + replaced] = piece
     assert any(read_file(damaged, label="spam", attached=attached))
+
+
+@pytest.mark.parametrize(
+    ("count", "last", "learnt"),
+    [(30, "Levélszemét", 0), (30, "Spam", 30), (30, "Inbox", 31), (3, "Munka", 4)],
+)
+def test_googles_export_with_no_known_label_is_not_learnt_as_ham(read_file, count, last, learnt):
+    labels = ["Beérkező levelek"] * count + [last]
+    export = as_mbox([f"X-Gmail-Labels: {each}\n".encode() + LETTER for each in labels])
+    found, problems, _ = read_file(export, label="ham")
+    assert len(found) == learnt
+    assert ["unknown language" in problem for problem in problems] == ([] if learnt else [True])
+    assert len(read_file(export)[0]) == len(labels)

@@ -4,11 +4,13 @@ A reason to skip a message is worded to follow a count, as in "3 deleted in Thun
 """
 
 import re
+from collections.abc import Iterable
 
 from milter.labels.label import ClassName
 from milter.message.charsets import header_text
 
-_MAX_HEAD = 16 * 1024  # bytes searched for marks
+MAX_HEAD = 16 * 1024  # bytes searched for marks
+MANY_LABELLED = 20  # messages; fewer may well have only labels of the user's own
 _VALUE = rb":[ \t]*+(.*+(?:\n[ \t].*+)*)"
 # Thunderbird and Gmail put their headers on top. Below a Received line they are the sender's own.
 _END_OF_TOP = re.compile(rb"\n(?:\r?\n|Received:)")
@@ -29,11 +31,33 @@ _GMAIL_TRASH = frozenset(
     {"trash", "bin", "papierkorb", "corbeille", "papelera", "cestino", "lixeira", "prullenbak", "kosz", "koš"}
     | {"papperskorgen", "papirkurv", "roskakori", "корзина", "ゴミ箱", "已删除邮件", "垃圾桶", "휴지통"}
 )
+# The inbox, in the languages whose Spam is known, and what else an English export may have throughout.
+_GMAIL_ORDINARY = frozenset(
+    {"inbox", "archived", "sent", "opened", "unread", "posteingang", "boîte de réception", "recibidos"}
+    | {"posta in arrivo", "caixa de entrada", "postvak in", "odebrane", "doručená pošta", "inkorgen"}
+    | {"indbakke", "innboks", "postilaatikko", "входящие", "εισερχόμενα", "受信トレイ", "收件箱", "收件匣"}
+    | {"받은편지함"}
+)
+_GMAIL_KNOWN = _GMAIL_SPAM | _GMAIL_TRASH | _GMAIL_ORDINARY
+
+
+def is_export_in_unknown_language(messages: Iterable[bytes]) -> bool:
+    """Whether this is Google's export, with no known label by which to tell its Spam from the rest."""
+    labelled = 0
+    for raw in messages:
+        value = _top_marks(b"\n" + raw[:MAX_HEAD]).get(b"x-gmail-labels")
+        if value is not None:
+            if _gmail_labels(value) & _GMAIL_KNOWN:
+                return False
+            labelled += 1
+        elif not labelled:  # any other mbox is not read twice
+            return False
+    return labelled >= MANY_LABELLED
 
 
 def reason_to_skip(raw: bytes, label: ClassName | None, in_mbox: bool) -> str | None:
     """Why this message should not be read, or not be learnt under `label`."""
-    head = b"\n" + raw[:_MAX_HEAD]
+    head = b"\n" + raw[:MAX_HEAD]
     marks = _top_marks(head)
     if marks and _deleted_in_thunderbird(marks):
         return "deleted in Thunderbird"
