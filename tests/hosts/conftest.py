@@ -32,6 +32,7 @@ def package(stock, tmp_path_factory):
     """The .deb, as someone without root builds it on that Debian."""
     with Host(stock) as builder:
         copy_checkout(builder)
+        builder.run("mkdir -p /srv/src/dist; touch /srv/src/dist/nbmilter_0_all.deb")  # which has to go
         builder.run(
             "useradd -m builder; chown -R builder /srv/src; runuser -u builder -- make -C /srv/src deb"
         )
