@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from milter.config import SYSTEM_CONFIG, Sources
 from milter.errors import NbmilterError, describe
 from milter.setup import gtube
 from milter.setup.checks.finding import Finding, Grade
 from milter.setup.checks.installation import check_database, check_listeners, check_permissions
-from milter.setup.checks.mail_path import check_filing, check_mail_server
+from milter.setup.checks.mail_path import check_acl_plugin, check_filing, check_mail_server
 from milter.setup.checks.mailboxes import check_mailboxes
 from milter.setup.checks.senders import check_alias_files, check_verifiers
 from milter.setup.postfix import usable_postfix
@@ -36,6 +37,8 @@ def examine(sources: Sources, test_user: str | None = None) -> Iterator[Finding]
     yield from check_alias_files(settings)
     is_service = file == SYSTEM_CONFIG and bool(settings.listeners)
     yield from check_mailboxes(settings, is_service)
+    with suppress(NbmilterError, OSError):  # a Dovecot that cannot be read here may not be the one in use
+        yield from check_acl_plugin(settings)
     if test_user is not None:
         yield from _attempt(gtube.SUBJECT, lambda: [gtube.send_test(settings, test_user)], "FAIL")
 

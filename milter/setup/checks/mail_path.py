@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from milter.config import Address, Settings
+from milter.config import MEGABYTE, Address, Settings
 from milter.setup.checks.finding import Finding
 from milter.setup.checks.installation import check_greeting, check_next_hops
 from milter.setup.dovecot import read_dovecot
@@ -39,6 +39,7 @@ def check_postfix(settings: Settings) -> Iterator[Finding]:
     postfix = read_postfix()
     assert postfix
     yield from check_next_hops(settings)
+    yield from check_size_limit(postfix, settings)
     if delivers_through(postfix, settings):
         yield Finding("ok", "postfix", f"it delivers through nbmilter ({postfix.delivery().parameter})")
         return
@@ -59,6 +60,19 @@ def check_postfix(settings: Settings) -> Iterator[Finding]:
         greeting = check_greeting("postfix", "smtp", postfix.address_of(callers[0]), "see its log")
         called = Finding("ok", "postfix", f"it calls nbmilter on {', '.join(callers)}")
         yield called if greeting.grade == "ok" else greeting
+
+
+def check_size_limit(postfix: Postfix, settings: Settings) -> Iterator[Finding]:
+    """After the queue, a message that is refused as too large has been accepted already."""
+    filters = (postfix.setting(service, "content_filter") for service in postfix.services("smtpd"))
+    is_content_filter = settings.smtp and any(names(each, settings.smtp.listen) for each in filters)
+    if not (is_content_filter or delivers_through(postfix, settings)):
+        return
+    accepted = int(postfix.values["message_size_limit"])
+    if accepted == 0 or accepted > settings.limits.message_bytes:
+        theirs = f"{accepted / MEGABYTE:.1f} MB" if accepted else "unlimited"
+        problem = f"its message_size_limit ({theirs}) is over limits.message_mb, so large mail would bounce"
+        yield Finding("FAIL", "postfix", f"{problem}; lower the first or raise the second")
 
 
 def delivers_through(postfix: Postfix, settings: Settings) -> bool:
@@ -145,6 +159,14 @@ def _check_lmtp_socket(postfix: Postfix, transport: str) -> Iterator[Finding]:
         greeting = check_greeting("filing", "lmtp", address, "mail waits until Dovecot listens there")
         if greeting.grade != "ok":
             yield greeting
+
+
+def check_acl_plugin(settings: Settings) -> Iterator[Finding]:
+    if not any(account.is_master for account in settings.imap):
+        return
+    if (dovecot := read_dovecot("imap")) and dovecot.lists("mail_plugins", "acl"):
+        problem = "Dovecot's ACL plugin hides folders from a master login"
+        yield Finding("note", "imap", f"{problem}; unless you have, grant it their lookup and read rights")
 
 
 def check_sieve(protocol: str) -> Iterator[Finding]:
