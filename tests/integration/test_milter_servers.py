@@ -63,9 +63,9 @@ def test_a_strict_signature_still_verifies(site):
     assert dkim.verify(arrived, dnsfunc=lambda *_, **__: record)
 
 
-def test_submitted_and_authenticated_mail_is_left_alone(site):
+def test_submitted_and_authenticated_mail_is_not_scored(site):
     assert not spam_headers(site.deliver(SPAM, port=site.postfix.submission_port))
-    arrived = site.deliver(SPAM, xclient="LOGIN=bob")
+    arrived = site.deliver(b"X-Spam-Flag: YES\r\n" + SPAM, xclient="LOGIN=bob")
     assert arrived.endswith(SPAM)
     assert not spam_headers(arrived)
 

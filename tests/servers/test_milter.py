@@ -104,9 +104,10 @@ def test_the_model_hears_of_every_user(recipients, users):
     assert model.users == users
 
 
-def test_authenticated_mail_is_left_alone_but_not_the_next_message():
+def test_authenticated_mail_only_loses_its_forged_headers_but_the_next_message_is_scored():
     conversation = started(service(reject_score=5))
-    assert send(conversation, FORGED + SPAM, login=b"bob") == [CONTINUE]
+    assert send(conversation, SPAM, login=b"bob") == [CONTINUE]
+    assert edited(FORGED + SPAM, send(conversation, FORGED + SPAM, login=b"bob")) == SPAM
     assert send(conversation, SPAM) == [(b"y", b"550 5.7.1 Message rejected as spam\0")]
 
 

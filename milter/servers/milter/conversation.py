@@ -55,6 +55,7 @@ class Conversation:
         self._recipients: list[str] = []
         self._raw = bytearray()
         self._in_body = False
+        self._is_scored = True  # if not, its forged headers are removed and none of it is kept
         self._forged: list[bytes] = []
         self._subject: tuple[bytes, bytes] | None = None  # the first one's name and value
         self._early_reply = b""  # set when the message's fate is known early; the rest of it is then dropped
@@ -130,7 +131,7 @@ class Conversation:
         self._session.release()  # so that a reload counts from here
         self._session.hold()
         if wire.macro(macros, b"auth_authen") and not self._settings.score_authenticated:
-            self._early_reply = wire.CONTINUE
+            self._is_scored = False
         elif self._client[1]:
             # The mail server shows a milter everything but the Received line that it has just added.
             self._raw += b"Received: from %s (%s [%s])\r\n" % (self._helo, *self._client)
@@ -142,7 +143,8 @@ class Conversation:
     def _on_header(self, data: bytes) -> None:
         if self._early_reply:
             return
-        self._raw += data[:-1].replace(b"\0", self._colon, 1) + b"\r\n"
+        if self._is_scored:
+            self._raw += data[:-1].replace(b"\0", self._colon, 1) + b"\r\n"
         if data[:3].lower() not in (b"x-s", b"x-n", b"sub"):
             return
         name, _, value = data[:-1].partition(b"\0")
@@ -154,7 +156,7 @@ class Conversation:
             self._subject = (name, value)
 
     def _on_body(self, data: bytes) -> None:
-        if self._early_reply:
+        if self._early_reply or not self._is_scored:
             return
         if not self._in_body:
             self._in_body = True
@@ -163,6 +165,8 @@ class Conversation:
 
     def _on_end_of_message(self, data: bytes) -> bytes:
         self._on_body(data)
+        if not (self._early_reply or self._is_scored):
+            self._early_reply = b"".join(self._removals()) + wire.CONTINUE
         if not self._early_reply:
             self._hold()
         if reply := self._early_reply:
@@ -201,12 +205,13 @@ class Conversation:
                 return found.decode(errors="replace")
         return ""
 
+    def _removals(self) -> list[bytes]:
+        """Of the forged headers, from the last occurrence back, as a deletion renumbers those after it."""
+        counts = Counter(map(bytes.lower, self._forged))
+        return [wire.change_header(name, n, b"") for name in counts for n in range(counts[name], 0, -1)]
+
     def _tag(self, decision: Decision) -> bytes:
-        edits = []
-        if self._forged:
-            # From the last occurrence back, as a deletion renumbers those after it.
-            for name, count in Counter(map(bytes.lower, self._forged)).items():
-                edits += [wire.change_header(name, n, b"") for n in range(count, 0, -1)]
+        edits = self._removals() if self._forged else []
         headers = decision.headers()
         if tag := decision.subject_tag:
             if self._subject is None:
