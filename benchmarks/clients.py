@@ -27,7 +27,20 @@ _OPTIONS = {
     b"E": (0, 0),
 }
 _LEADING_SPACE = 0x100000
-_ENVELOPE = [b"MAIL FROM:<sender@example.org>\r\n", b"RCPT TO:<alice@example.test>\r\n", b"DATA\r\n"]
+USERS = 25
+
+
+def _recipient(raw):
+    return b"<user%d@example.test>" % (len(raw) % USERS)
+
+
+def _smtp_writes(raw):
+    return (
+        b"MAIL FROM:<sender@example.org>\r\n",
+        b"RCPT TO:%b\r\n" % _recipient(raw),
+        b"DATA\r\n",
+        stuffed(raw),
+    )
 
 
 def milter_plan(port, mail, per_connection):
@@ -40,7 +53,10 @@ def milter_plan(port, mail, per_connection):
     for start in range(0, len(mail), per_connection):
         packets, writes, pending = list(hello), [negotiation()], []
         for raw in mail[start : start + per_connection]:
-            packets += [*transaction(raw, leading_space=options & _LEADING_SPACE), packet(b"A")]
+            packets += [
+                *transaction(raw, [_recipient(raw)], leading_space=options & _LEADING_SPACE),
+                packet(b"A"),
+            ]
         for each in packets:
             unwanted, unanswered = _OPTIONS.get(each[4:5], (0, None))
             if not options & unwanted:
@@ -55,7 +71,7 @@ def milter_plan(port, mail, per_connection):
 def smtp_plan(mail, per_connection, hello=b"EHLO"):
     """Nothing is pipelined, as with Postfix's smtpd_proxy_filter. The empty write waits for the greeting."""
     groups = (mail[start : start + per_connection] for start in range(0, len(mail), per_connection))
-    transactions = ([write for raw in group for write in (*_ENVELOPE, stuffed(raw))] for group in groups)
+    transactions = ([write for raw in group for write in _smtp_writes(raw)] for group in groups)
     return [[b"", hello + b" client.example.org\r\n", *writes, b"QUIT\r\n"] for writes in transactions]
 
 

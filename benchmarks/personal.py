@@ -37,7 +37,7 @@ class Site:
         teach(self._database, Settings(), messages, spam, user=user)
 
     def flagged(self, user, mail):
-        verdicts = self._stored.require().verdicts([each.extract for each in mail], [user])
+        verdicts = self._stored.require().verdicts([each.extract for each in mail], [[user]] * len(mail))
         return [verdict.is_spam for verdict in verdicts]
 
 

@@ -79,7 +79,9 @@ class Nbmilter:
 
     def verdicts(self, mail, user):
         """Whether each is flagged; None while the filter cannot say."""
-        verdicts = self._stored.require().verdicts([each.reading.extract for each in mail], [user])
+        verdicts = self._stored.require().verdicts(
+            [each.reading.extract for each in mail], [[user]] * len(mail)
+        )
         return [None if verdict.kind == "untrained" else verdict.is_spam for verdict in verdicts]
 
     def learn(self, labelled):

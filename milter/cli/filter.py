@@ -35,12 +35,12 @@ def filter(sources: Sources, user: str) -> None:
         settings = sources.load()
         head, rest = retag_head(raw, UNSCORED.headers(settings.trial), trial=settings.trial)
 
-        from milter.scoring.judge import decide
+        from milter.scoring.judge import Incoming, decide
         from milter.store.database import Database
         from milter.training.current import current_model
 
         model = current_model(Database(settings.database, LOCK_SECONDS), settings, only_after_upgrade=True)
-        [decision] = decide(model, [raw], settings, [user])
+        [decision] = decide(model, [Incoming(raw, [user])], settings)
         head, rest = decision.retag(raw)
     except Exception as error:  # even a broken installation must not lose the message
         warn(f"passed on unscored: {describe(error)}")

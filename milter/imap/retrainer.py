@@ -16,7 +16,7 @@ from milter.errors import NbmilterError
 from milter.imap.connection import ImapError, LoginFailed, Mailbox, Throttled, WrongPassword, connect
 from milter.imap.scan import SWAPPED, Scan, ScanCounts, Unreadable
 from milter.imap.sorting import sort_inbox
-from milter.scoring.judge import Decision, decide
+from milter.scoring.judge import Decision, Incoming, decide
 from milter.scoring.verdict import Verdict
 from milter.store.database import Database
 from milter.store.ledger import Run
@@ -161,7 +161,7 @@ class Retrainer:
 
         def verdict(raw: bytes) -> Verdict:
             with self._lock:
-                decisions.extend(decide(model, [raw], self.settings, [scan.mailbox.address]))
+                decisions.extend(decide(model, [Incoming(raw, [scan.mailbox.address])], self.settings))
             return decisions[-1].verdict
 
         try:

@@ -45,7 +45,7 @@ class Explanation(NamedTuple):
 
 def explain(model: Model, extract: Extract, user: str = "", naming: Naming | None = None) -> Explanation:
     found = features([extract])
-    [(verdict, ruling)] = model.judge([extract], found, [user] if user else [], naming)
+    [(verdict, ruling)] = model.judge([extract], found, [[user] if user else []], naming)
     parts = dict.fromkeys(PARTS.values(), 0.0)
     if verdict.reason == "gtube":
         clue = Clue("words", GTUBE.decode(), spam=0, ham=0, points=verdict.score)

@@ -1,17 +1,25 @@
 """The one function behind every interface: `decide`. It never raises: trouble is logged, and is UNSCORED."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from milter.config import Settings
 from milter.errors import describe
 from milter.message.extract import Reading, extract_many, read_many
 from milter.message.tagging import retag_head
-from milter.scoring.model import Model
+from milter.scoring.model import Model, Users
 from milter.scoring.verdict import UNSCORED, Verdict
 
 Raw = bytes | bytearray
+
+
+class Incoming(NamedTuple):
+    """A whole message that is to be scored."""
+
+    raw: Raw
+    recipients: Sequence[str] = ()  # their addresses, as written
+    reject_score: float | None = None
 
 
 class Decision(NamedTuple):
@@ -40,30 +48,36 @@ class Decision(NamedTuple):
         return retag_head(raw, self.headers(), self.subject_tag, self.settings.trial)
 
 
-def decide(
-    model: Model | None,
-    raws: Sequence[Raw],
-    settings: Settings,
-    recipients: Iterable[str] = (),
-    reject_score: float | None = None,
-) -> list[Decision]:
-    """What to do with each of some messages to the same `recipients`, whose addresses are as written."""
-    users = tuple(dict.fromkeys(user for each in recipients for user in settings.users(each) if user))
-    may_reject = reject_score is not None and not settings.trial
-    decisions = []
-    for verdict, reading in _score(model, raws, settings, users):
-        rejected = may_reject and verdict.is_spam and verdict.shown_score >= (reject_score or 0)
-        decisions.append(Decision(verdict, settings, users, rejected, reading))
-    return decisions
+def decide(model: Model | None, mail: Sequence[Incoming], settings: Settings) -> list[Decision]:
+    """What to do with each message. In a batch each costs less."""
+    users = [_users(each.recipients, settings) for each in mail]
+    scored = _score(model, [each.raw for each in mail], settings, users)
+    return [
+        Decision(verdict, settings, theirs, _is_rejected(verdict, each.reject_score, settings), reading)
+        for each, theirs, (verdict, reading) in zip(mail, users, scored, strict=True)
+    ]
 
 
 def judge_many(model: Model | None, raws: Sequence[Raw], settings: Settings, user: str = "") -> list[Verdict]:
     """Only the verdicts; `user` is the one recipient's address, as it was written."""
-    return [decision.verdict for decision in decide(model, raws, settings, [user])]
+    recipients = [user] if user else []
+    return [each.verdict for each in decide(model, [Incoming(raw, recipients) for raw in raws], settings)]
+
+
+def _users(recipients: Sequence[str], settings: Settings) -> tuple[str, ...]:
+    if not recipients:
+        return ()
+    return tuple(dict.fromkeys(user for each in recipients for user in settings.users(each) if user))
+
+
+def _is_rejected(verdict: Verdict, reject_score: float | None, settings: Settings) -> bool:
+    if reject_score is None or settings.trial:
+        return False
+    return verdict.is_spam and verdict.shown_score >= reject_score
 
 
 def _score(
-    model: Model | None, raws: Sequence[Raw], settings: Settings, users: Sequence[str]
+    model: Model | None, raws: Sequence[Raw], settings: Settings, users: Sequence[Users]
 ) -> list[tuple[Verdict, Reading | None]]:
     try:
         readings: Sequence[Reading | None] = [None] * len(raws)
@@ -76,6 +90,7 @@ def _score(
         return list(zip(verdicts, readings, strict=True))
     except Exception as error:  # whatever went wrong, the mail must still be delivered
         if len(raws) > 1:
-            return [result for raw in raws for result in _score(model, [raw], settings, users)]
+            alone = zip(raws, users, strict=True)
+            return [result for raw, theirs in alone for result in _score(model, [raw], settings, [theirs])]
         logging.getLogger(__name__).error("cannot score a message: %s", describe(error))
         return [(UNSCORED, None)]

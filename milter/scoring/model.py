@@ -30,6 +30,8 @@ CORRESPONDENT_ODDS = -8.0  # added to the log-odds of mail from someone whom the
 MAX_EXPONENT = 700  # `math.exp` overflows a little above this
 GTUBE_VERDICT = Verdict("spam", score=1000.0, probability=1.0, reason="gtube")
 
+Users = Sequence[str]  # a message's recipients, each named once as `Settings.user` names them
+
 
 class _Dump(msgspec.Struct, array_like=True):
     ham: int
@@ -67,24 +69,29 @@ class Model:
         return " and ".join(f"{MIN_EXAMPLES - n} more {name}" for name, n in counts if n < MIN_EXAMPLES)
 
     def verdicts(
-        self, extracts: Sequence[Extract], users: Sequence[str] = (), naming: Naming | None = None
+        self, extracts: Sequence[Extract], users: Sequence[Users] = (), naming: Naming | None = None
     ) -> list[Verdict]:
-        """For mail to these users, each named once as `Settings.user` names them."""
-        batches = (extracts[at : at + BATCH] for at in range(0, len(extracts), BATCH))
-        return [
-            verdict for batch in batches for verdict, _ in self.judge(batch, features(batch), users, naming)
-        ]
+        """`users` has the recipients of each message, or is empty if none are known."""
+        users, verdicts = users or [()] * len(extracts), []
+        for at in range(0, len(extracts), BATCH):
+            batch, theirs = extracts[at : at + BATCH], users[at : at + BATCH]
+            verdicts += [verdict for verdict, _ in self.judge(batch, features(batch), theirs, naming)]
+        return verdicts
 
     def judge(
-        self, extracts: Sequence[Extract], found: Features, users: Sequence[str], naming: Naming | None = None
+        self,
+        extracts: Sequence[Extract],
+        found: Features,
+        users: Sequence[Users],
+        naming: Naming | None = None,
     ) -> list[tuple[Verdict, Ruling | None]]:
         """Each verdict, with the ruling that decided it if one did."""
         rulebook = self.rulebook.renamed(naming) if naming else self.rulebook
         similar = rulebook.similar(found.fingerprints)
         by_field = self.field_points(found.samples).tolist()
         return [
-            self._judge(extract, tuple(points), rulebook, users, similar.get(at, ()))
-            for at, (extract, points) in enumerate(zip(extracts, by_field, strict=True))
+            self._judge(extract, tuple(points), rulebook, theirs, similar.get(at, ()))
+            for at, (extract, points, theirs) in enumerate(zip(extracts, by_field, users, strict=True))
         ]
 
     def field_points(self, samples: Samples) -> Floats:
@@ -149,7 +156,7 @@ class Model:
         extract: Extract,
         by_field: tuple[float, ...],
         rulebook: Rulebook,
-        users: Sequence[str],
+        users: Users,
         similar: Sequence[Rule],
     ) -> tuple[Verdict, Ruling | None]:
         if has_gtube(extract):

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from milter.config import Settings, Sources
 from milter.errors import printable
 from milter.message.tagging import MAX_FORGED, has_too_many_forged
-from milter.scoring.judge import Decision, Raw, decide
+from milter.scoring.judge import Decision, Incoming, Raw, decide
 from milter.scoring.model import Model
 from milter.servers.counters import Counters
 from milter.training.recording import Recorder
@@ -55,9 +55,7 @@ class _Gathered(NamedTuple):
     """A message that waits to be scored with others."""
 
     session: "Session"
-    raw: Raw
-    recipients: tuple[str, ...]
-    reject_score: float | None
+    message: Incoming
     decision: asyncio.Future[Decision]
 
 
@@ -109,15 +107,13 @@ class Service:
         networks = (ipaddress.ip_network(text, strict=False) for text in allowed)
         return client.is_loopback or any(client in network for network in networks)
 
-    def decide_soon(
-        self, session: "Session", raw: Raw, recipients: Sequence[str], reject_score: float | None
-    ) -> asyncio.Future[Decision]:
+    def decide_soon(self, session: "Session", message: Incoming) -> asyncio.Future[Decision]:
         """As `Session.decide`, together with other clients' messages: in a batch each costs less."""
         loop = asyncio.get_running_loop()
         if not self._gathered:
             loop.call_soon(self._gather, loop, min(GATHERING_TURNS, len(self.sessions) - 1))
         decision = loop.create_future()
-        self._gathered.append(_Gathered(session, raw, tuple(recipients), reject_score, decision))
+        self._gathered.append(_Gathered(session, message, decision))
         return decision
 
     def _gather(self, loop: asyncio.AbstractEventLoop, turns: int) -> None:
@@ -127,12 +123,11 @@ class Service:
         batches = defaultdict(list)
         for each in self._gathered:
             if not each.decision.cancelled():
-                batches[id(each.session.settings), each.recipients, each.reject_score].append(each)
+                batches[id(each.session.settings)].append(each)  # they differ around a reload
         self._gathered = []
         for batch in batches.values():
-            first, started = batch[0], time.perf_counter()
-            raws = [each.raw for each in batch]
-            decisions = decide(self.model, raws, first.session.settings, first.recipients, first.reject_score)
+            started = time.perf_counter()
+            decisions = decide(self.model, [each.message for each in batch], batch[0].session.settings)
             seconds = (time.perf_counter() - started) / len(batch)
             for each, decision in zip(batch, decisions, strict=True):
                 each.session.count_verdict(decision, seconds)
@@ -195,10 +190,10 @@ class Session:
         if has_too_many_forged(raw, self.settings.trial):
             raise self.refusal(TooManyForged())
 
-    def decide(self, raw: Raw, recipients: Sequence[str] = (), reject_score: float | None = None) -> Decision:
+    def decide(self, message: Incoming) -> Decision:
         """Score a message. Never raises. Call `report` once its fate is known."""
         started = time.perf_counter()
-        [decision] = decide(self.service.model, [raw], self.settings, recipients, reject_score)
+        [decision] = decide(self.service.model, [message], self.settings)
         self.count_verdict(decision, time.perf_counter() - started)
         return decision
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from milter.config import Settings
 from milter.labels.label import Label, Strength
-from milter.scoring.judge import decide
+from milter.scoring.judge import Incoming, decide
 from milter.store.database import Database
 from milter.store.history import changes
 from milter.store.history.changes import DAY
@@ -60,7 +60,7 @@ def fill(settings: Settings) -> None:
         model, entries, mistaken = stored.refresh(), [], defaultdict(list)
         for letter in letters:
             user, when = chance.choice(USERS), time.time() - (days_ago + chance.random() / 3) * DAY
-            decisions = decide(model, [_sent_again(letter.raw, user, when)], settings, [user])
+            decisions = decide(model, [Incoming(_sent_again(letter.raw, user, when), [user])], settings)
             [entry] = as_entries(decisions, "milter", queue_id=chance.randbytes(5).hex().upper())
             entries.append(entry := entry._replace(time=when))
             if entry.record.verdict.is_spam != letter.spam and days_ago >= UNREAD_DAYS:

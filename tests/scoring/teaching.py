@@ -40,7 +40,7 @@ def demo_model(spam=(), ham=(), **settings):
 
 
 def verdicts(model, raws, *users):
-    return model.verdicts([extract(raw) for raw in raws], users)
+    return model.verdicts([extract(raw) for raw in raws], [users] * len(raws))
 
 
 def kinds(model, raws, *users):

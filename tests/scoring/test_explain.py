@@ -22,7 +22,7 @@ def test_the_parts_add_up_to_the_score(variant, user):
     for judge in model, unready, Model(ModelSettings(variant=variant)):
         for raw in allowed, padded, bounce_of(spam[0]), *spam[:4], *ham[:4], b"", b"\n" + GTUBE:
             why = explain(judge, extract(raw), user)
-            assert why.verdict == judge.verdicts([extract(raw)], [user] if user else [])[0]
+            assert why.verdict == judge.verdicts([extract(raw)], [[user] if user else []])[0]
             assert why.base + why.overruled + sum(why.parts.values()) == pytest.approx(why.verdict.score)
             assert bool(why.overruled) == (judge is model and raw == allowed and user == BOB)
 

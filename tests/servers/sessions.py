@@ -21,7 +21,7 @@ class Answered(Conversation):
 
     def receive(self, data):
         replies = super().receive(data)
-        return replies + self.answer(self._session.decide(*self.question)) if self.question else replies
+        return replies + self.answer(self._session.decide(self.question)) if self.question else replies
 
 
 def connect(service, address="127.0.0.1", hang_up=None):

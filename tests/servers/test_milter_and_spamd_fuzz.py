@@ -9,6 +9,7 @@ import zlib
 
 import pytest
 
+from milter.scoring.judge import Incoming
 from milter.servers.milter.wire import ProtocolError
 from milter.servers.service import Refused
 from milter.servers.spamd import replies
@@ -64,7 +65,7 @@ def run_milter(session, pieces):
 def run_spamd(session, pieces):
     reader = RequestReader(session.hold)
     request = next(filter(None, map(reader.feed, pieces)), None) or reader.finish()
-    return b"".join(replies.scored(request, session.decide(request.message)))
+    return b"".join(replies.scored(request, session.decide(Incoming(request.message))))
 
 
 @pytest.mark.parametrize(("make", "run"), [(milter_input, run_milter), (spamd_input, run_spamd)])

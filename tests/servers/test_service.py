@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milter.config import MEGABYTE
+from milter.scoring.judge import Incoming
 from milter.servers.service import SMALL_MESSAGE, Refused, TooLarge
 from tests.harness.wire import HAM, SPAM
 from tests.servers.sessions import connect, service
@@ -92,7 +93,7 @@ def test_draining_spares_a_session_with_a_message_in_hand():
 def test_a_queue_id_cannot_forge_a_log_line(caplog):
     caplog.set_level(logging.INFO)
     session = connect(service())
-    session.report([session.decide(SPAM)], len(SPAM), "A1\nerror: %s")
+    session.report([session.decide(Incoming(SPAM))], len(SPAM), "A1\nerror: %s")
     [line] = caplog.messages
     assert line.startswith("A1\\nerror: %s: interface=milter verdict=spam score=")
 
@@ -101,7 +102,9 @@ def test_clients_scored_together_get_their_own_decisions_though_one_leaves():
     async def together():
         shared = service()
         mail = [(HAM, "a", None), (SPAM, "a", None), (HAM, "a", None), (SPAM, "a", 5), (HAM, "b", None)]
-        left, *waiting = [shared.decide_soon(connect(shared), raw, [to], reject) for raw, to, reject in mail]
+        left, *waiting = [
+            shared.decide_soon(connect(shared), Incoming(raw, [to], reject)) for raw, to, reject in mail
+        ]
         left.cancel()
         return await asyncio.wait_for(asyncio.gather(*waiting), 20)
 

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from milter.config import HistorySettings, Settings
-from milter.scoring.judge import decide
+from milter.scoring.judge import Incoming, decide
 from milter.scoring.verdict import Verdict
 from milter.store.history.schema import state
 from milter.store.history.search import Query
@@ -21,7 +21,7 @@ def quick_writes(monkeypatch):
 
 
 def decision(settings, user=ANN):
-    return decide(None, [message()], settings, [user])[0]
+    return decide(None, [Incoming(message(), [user])], settings)[0]
 
 
 def test_recipients_with_the_same_verdict_share_an_entry(tmp_path):

@@ -44,7 +44,7 @@ class MilterConnection(Connection):
             self.transport.write(replies)
         if question := self._conversation.question:
             if not self._deciding:
-                self._deciding = self.service.decide_soon(self._session, *question)
+                self._deciding = self.service.decide_soon(self._session, question)
                 self._deciding.add_done_callback(self._on_decision)
         elif self._conversation.over or self._client_is_done:
             self.transport.close()

@@ -6,11 +6,10 @@ end of a message is answered, if the mail server allows that. Nonsense raises `P
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
 
 from milter.config import MilterSettings
 from milter.message.tagging import MAX_FORGED, is_forged, tagged_subject
-from milter.scoring.judge import Decision
+from milter.scoring.judge import Decision, Incoming
 from milter.servers.milter import wire
 from milter.servers.milter.wire import ProtocolError
 from milter.servers.service import REJECTED, Refused, Session, TooManyForged
@@ -22,18 +21,10 @@ _MACROS = ord("D")
 _STEPS_WITH_MACROS = (b"E", b"N", b"T", b"M")  # Sendmail gives the queue id with MAIL, Postfix from DATA on
 
 
-class Question(NamedTuple):
-    """A whole message, as the arguments of `Session.decide`."""
-
-    raw: bytearray
-    recipients: list[str]
-    reject_score: float | None
-
-
 class Conversation:
     def __init__(self, session: Session) -> None:
         self.over = False
-        self.question: Question | None = None  # while there is one, input waits for `answer`
+        self.question: Incoming | None = None  # while there is one, input waits for `answer`
         self._session = session
         self._unread = bytearray()
         self._needed = 0  # bytes, before the unread packet is whole
@@ -172,7 +163,7 @@ class Conversation:
         if reply := self._early_reply:
             self._on_abort(b"")
         else:
-            self.question = Question(self._raw, self._recipients, self._settings.reject_score)
+            self.question = Incoming(self._raw, self._recipients, self._settings.reject_score)
         return reply
 
     def _on_abort(self, data: bytes) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from milter.scoring.judge import Decision
+from milter.scoring.judge import Decision, Incoming
 from milter.servers.proxy.data import encode, with_crlf
 from milter.servers.proxy.envelope import Envelope
 from milter.servers.proxy.next_hop import NextHop, accepted
@@ -20,7 +20,7 @@ async def deliver_smtp(
     # A client that has queued the message could only bounce it, to a sender who is probably forged.
     if queue_id := envelope.queue_id(message):
         reject_score = None
-    decision = await session.service.decide_soon(session, message, addresses, reject_score)
+    decision = await session.service.decide_soon(session, Incoming(message, addresses, reject_score))
     if decision.rejected:
         session.report([decision], len(message))
         return [REJECTED.encode()]
@@ -56,7 +56,7 @@ async def _personal_decisions(session: Session, envelope: Envelope, message: byt
         if user not in decision_for:
             if decision_for:
                 await asyncio.sleep(0)  # other connections get a turn
-            decision_for[user] = session.decide(message, [recipient.address])
+            decision_for[user] = session.decide(Incoming(message, [recipient.address]))
     return [decision_for[user] for user in users]
 
 

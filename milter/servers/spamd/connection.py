@@ -7,6 +7,7 @@ connection and could take the reply with it.
 import asyncio
 import os
 
+from milter.scoring.judge import Incoming
 from milter.servers.connection import Connection
 from milter.servers.service import Refused, Session, TooLarge, log
 from milter.servers.spamd import replies
@@ -59,7 +60,7 @@ class SpamdConnection(Connection):
         elif request.verb in ("PING", "SKIP"):
             self._linger(replies.PONG if request.verb == "PING" else b"")
         else:
-            decision = session.decide(request.message, [request.headers.get("user", "")])
+            decision = session.decide(Incoming(request.message, [request.headers.get("user", "")]))
             session.report([decision], len(request.message), request.headers.get("queue-id", ""))
             self.transport.writelines(replies.scored(request, decision))
             self.transport.close()
