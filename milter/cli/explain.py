@@ -63,8 +63,8 @@ def _explain_history(settings: Settings, ids: Sequence[int], top: int, user: str
             f"Then ({came:%Y-%m-%d %H:%M}): {styled_verdict(then.kind)}, score {then.score:.2f},"
             f" reason {then.reason}{', rejected' if entry.record.rejected else ''}"
         )
-        for part, points in points_by_part(then).items():
-            click.echo(f"{points:+8.2f}  from the {part}")
+        if parts := points_by_part(then):
+            click.echo("  " + ", ".join(f"{part} {points:+.2f}" for part, points in parts.items()))
         _print("Now", whole, top)
 
 

@@ -14,6 +14,7 @@ from milter.cli.output import Complaints, warn
 from milter.config import Settings, Sources
 from milter.labels.label import ClassName
 from milter.labels.standing import Outcome
+from milter.wording import plural
 
 if TYPE_CHECKING:
     from milter.training.teaching import Erased, Message, Taught
@@ -170,12 +171,16 @@ def _report(what: str, taught: "Taught", as_json: bool) -> None:
         click.echo(json.dumps({outcome: outcomes[outcome] for outcome in get_args(Outcome)}))
     elif outcomes:
         summary = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
+        if run and set(outcomes) == {"unchanged"}:
+            summary += "; the label now counts for more"
         click.echo(f"{what}: {summary}" + (f" (run {run})" if run else ""), err=True)
 
 
 def _report_erased(erased: "Erased", as_json: bool) -> None:
     count = erased.messages
-    click.echo(json.dumps({"erased": count}) if as_json else f"Erased {count:,} messages.", err=not as_json)
+    click.echo(
+        json.dumps({"erased": count}) if as_json else f"Erased {plural(count, 'message')}.", err=not as_json
+    )
     if erased.from_history:
         click.echo(f"Erased {erased.from_history:,} from the history.", err=True)
     for copy in erased.copies_left:

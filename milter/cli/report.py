@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from itertools import dropwhile
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -60,7 +61,8 @@ def report(sources: Sources, period: "Period", since: str | None, user: str, as_
         }
         click.echo(json.dumps(whole))
         return
-    _print(period.capitalize(), {**{str(day): figures for day, figures in periods.items()}, "Total": total})
+    in_use = dropwhile(lambda row: not row[1].scored, periods.items())
+    _print(period.capitalize(), {**{str(day): figures for day, figures in in_use}, "Total": total})
     if users and not user:
         click.echo()
         _print("User", users)

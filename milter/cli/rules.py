@@ -98,6 +98,7 @@ def _is_file(argument: str) -> bool:
 
 def _add(sources: Sources, action: Literal["allow", "block"], arguments: Sequence[str], user: str) -> None:
     from milter.store.database import Database
+    from milter.store.removal import stored_users
     from milter.training.rules import add_rules, senders_in
 
     def senders() -> Iterator[str]:
@@ -112,6 +113,10 @@ def _add(sources: Sources, action: Literal["allow", "block"], arguments: Sequenc
     settings, named = sources.load(), list(senders())
     if not named:
         raise NbmilterError(f"no sender to {action} in {', '.join(arguments)}")
-    new = add_rules(Database(settings.database), settings, action, named, user)
+    database, owner = Database(settings.database), settings.user(user)
+    known = {settings.user(name) for name in stored_users(database) if name} if owner else set()
+    new = add_rules(database, settings, action, named, user)
     what = named[0] if len(named) == 1 else f"{len(named):,} senders ({new:,} new)"
-    click.echo(printable(f"{action.title()}ed {what} for {settings.user(user) or 'the site'}."), err=True)
+    click.echo(printable(f"{action.title()}ed {what} for {owner or 'the site'}."), err=True)
+    if known and owner not in known:
+        warn(printable(f"nothing else is stored for {owner}; check the name against `nbmilter status`"))

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from milter.errors import printable
 from milter.store.history.entry import Entry
 from milter.training.report import percent
+from milter.wording import plural
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 _REASONS = {
@@ -22,10 +23,6 @@ _REASONS = {
     "correspondent": "the model, for a known correspondent",
     "unscored": "nothing: scoring failed",
 }
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def day(when: date) -> str:

@@ -3,6 +3,7 @@
 It goes only to a user whom Dovecot knows, and has no sender, so that it cannot cause a bounce.
 """
 
+import os
 import re
 import smtplib
 import socket
@@ -67,7 +68,8 @@ def _recipient(user: str, postfix: Postfix | None) -> tuple[str, str]:
     for login in (user, name):
         if succeeds("doveadm", "user", login):
             return login, f"{name}@{domain}"
-    raise NbmilterError(f"`doveadm user {user}` finds no such user; name another, or run this as root")
+    remedy = "name another" if os.geteuid() == 0 else "run this as root"
+    raise NbmilterError(f"`doveadm user {user}` finds no such user; {remedy}")
 
 
 def _message(address: str) -> EmailMessage:

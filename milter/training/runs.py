@@ -8,6 +8,7 @@ from milter.store.database import Database
 from milter.store.ledger import Run
 from milter.store.runs import RunSummary, Undone, list_runs, undo_run
 from milter.training.trainer import Trainer
+from milter.wording import plural
 
 __all__ = ["RunSummary", "Undoing", "list_runs", "release_held", "undo"]
 
@@ -19,8 +20,8 @@ class Undoing(NamedTuple):
     def __str__(self) -> str:
         run, labels, by = self.undone
         if by is None:
-            return f"Put back run {run}: {labels:,} labels."
-        return f"Took back run {run}: {labels:,} labels. To put them back: nbmilter undo {by}"
+            return f"Put back run {run}: {plural(labels, 'label')}."
+        return f"Took back run {run}: {plural(labels, 'label')}. To put them back: nbmilter undo {by}"
 
 
 def undo(database: Database, settings: Settings, run: int | None) -> Undoing:

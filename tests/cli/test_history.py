@@ -99,6 +99,7 @@ def test_the_report_counts_the_corrections_that_stand_by_period_and_user(run, ke
     assert totals(json.loads(run("report", "--json", "--user", BOB).stdout)) == [2, 0, 0, 1]
     assert totals(json.loads(run("report", "--json", "--since", "1d").stdout)) == [5, 2, 0, 1]
     assert "Total 6 3 1 1 66.7% 33.3%" in " ".join(run("report", "--by", "month").stdout.split())
+    assert run("report", "--by", "day").stdout.splitlines()[1].split()[1:5] == ["1", "1", "1", "0"]
     run("undo", 1)
     assert totals(json.loads(run("report", "--json").stdout)) == [6, 3, 0, 1]
 

@@ -37,6 +37,12 @@ def test_typed_rules_hold_on_an_untrained_site(site):
     assert site.kinds(letter("a@myshop.example") + letter("a@shop.example.org")) == {"untrained"}
 
 
+def test_a_rule_for_a_user_who_may_be_misspelt_gets_a_warning(site):
+    site.learn("ham", letter(), "--user", ANN)
+    assert "check the name" not in site.run("block", NEWS, "--user", ANN.upper()).stderr
+    assert "check the name" in site.run("block", NEWS, "--user", "anne@example.test").stderr
+
+
 def test_a_user_comes_before_the_site_and_an_address_before_its_domain(site):
     site.run("block", NEWS)
     site.run("allow", "@example", "--user", "Bob+x@Example.test")

@@ -10,7 +10,6 @@ from flask.typing import ResponseReturnValue
 from milter.console import forms
 from milter.console.marks import marked, telling
 from milter.console.site import current_site
-from milter.console.wording import plural
 from milter.errors import NbmilterError
 from milter.labels.rules import Action
 from milter.scoring.explain import explain
@@ -21,6 +20,7 @@ from milter.training.history import History, points_by_part
 from milter.training.listing import count_doubtful
 from milter.training.report import midnight
 from milter.training.teaching import teach
+from milter.wording import plural
 
 PAGE = 50
 MAX_MISTAKES = 10_000  # that are searched, from the newest

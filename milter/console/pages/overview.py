@@ -9,7 +9,7 @@ from flask import Blueprint, render_template, url_for
 from milter.config import Settings
 from milter.console.chart import stacked_bars
 from milter.console.site import Site, current_site
-from milter.console.wording import ago, plural
+from milter.console.wording import ago
 from milter.servers.counters import INTERFACES
 from milter.servers.probe import greet
 from milter.store.history import counts, search
@@ -17,6 +17,7 @@ from milter.store.history.changes import DAY
 from milter.store.history.counts import Health
 from milter.store.history.entry import Entry
 from milter.training.report import Report, by_period
+from milter.wording import plural
 
 MAX_DAYS = 90  # that the charts have room for
 MIN_DAYS = 7

@@ -5,10 +5,10 @@ from flask.typing import ResponseReturnValue
 
 from milter.console import forms
 from milter.console.site import current_site
-from milter.console.wording import plural
 from milter.training import runs
 from milter.training.corrections import settle_doubt
 from milter.training.listing import list_labels
+from milter.wording import plural
 
 MOST_LABELS = 200  # on a page, from the newest
 MOST_RUNS = 30
