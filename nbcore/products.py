@@ -40,7 +40,7 @@ def class_blocks(
     `membership @ block` is the weighted sum of the block's samples for each class in the span.
     """
     order = None
-    if classes > (_FEW_CLASSES_BY_COLUMN if np.isfortran(X) else _FEW_CLASSES):
+    if classes > (_FEW_CLASSES_BY_COLUMN if X.flags.fnc else _FEW_CLASSES):
         # NumPy sorts small integers by radix.
         order = np.argsort(codes.astype(np.min_scalar_type(classes)), kind="stable")
     for part in blocks(len(X), max(X.shape[1], min(classes, 64))):
