@@ -21,6 +21,8 @@ from milter.store.schema import erased, labels, messages, newer_extracts, runs, 
 
 LABELS = sa.select(*labels.c[Label._fields]).order_by(labels.c.id)  # its rows make Labels, from the oldest
 
+EXTRACTS_AT_ONCE = 128  # the features of more would take fresh pages of memory each time, which are slow
+
 LabelsByMessage = dict[bytes, list[Label]]
 Offer = tuple[Label, StoredMessage]
 
@@ -112,10 +114,9 @@ class Run:
             return
         self.id = self.id or start_run(connection, self._command)
         first_id, revision = next_id(connection, labels), next_revision(connection)
-        numbered = (label._replace(run=self.id, id=number) for number, label in enumerate(new, first_id))
-        # psycopg would write the strength's name.
-        rows = [
-            (*label._replace(strength=cast(Strength, int(label.strength))), revision) for label in numbered
+        rows = [  # psycopg would write the strength's name
+            (*label._replace(run=self.id, id=number, strength=cast(Strength, int(label.strength))), revision)
+            for number, label in enumerate(new, first_id)
         ]
         insert_rows(connection, labels, rows)
 
@@ -271,6 +272,6 @@ def arrivals(connection: sa.Connection, identities: Iterable[bytes] | None = Non
 def extracts(connection: sa.Connection, identities: Iterable[bytes]) -> Iterator[list[bytes]]:
     """The packed extracts of these messages, in their order, a chunk at a time."""
     query = sa.select(messages.c.identity, messages.c.extract)
-    for chunk in chunks(identities):
+    for chunk in chunks(identities, EXTRACTS_AT_ONCE):
         found = dict(rows_where(connection, query, messages.c.identity, chunk))
         yield [found[identity] for identity in chunk]

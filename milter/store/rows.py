@@ -27,10 +27,10 @@ def insert_rows(
         connection.exec_driver_sql(statement, list(rows))
 
 
-def chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
+def chunks(items: Iterable[Item], size: int = CHUNK) -> Iterator[list[Item]]:
     """Few enough at a time for one query to name them all."""
     listed = list(items)
-    return (listed[start : start + CHUNK] for start in range(0, len(listed), CHUNK))
+    return (listed[start : start + size] for start in range(0, len(listed), size))
 
 
 def rows_where(

@@ -18,7 +18,7 @@ from milter.store import removal
 from milter.store.database import Database
 from milter.store.history import changes, search
 from milter.store.history.schema import HistoryDatabase
-from milter.store.ledger import Offer, Run
+from milter.store.ledger import Offer, Run, arrivals
 from milter.store.message import StoredMessage
 from milter.training import files
 from milter.training.batch_test import HeldBack
@@ -131,7 +131,10 @@ def _finish_erasing(database: Database, settings: Settings, count: int, from_his
 
 
 def _relabelling(database: Database, offers: list[Offer], spam: bool) -> str:
-    count = Run(database, "", dry_run=True).record(offers).count("relabelled")
+    with database.reading() as connection:
+        known = arrivals(connection, (label.identity for label, _ in offers))
+    seen_before = [offer for offer in offers if offer[0].identity in known]
+    count = Run(database, "", dry_run=True).record(seen_before).count("relabelled")
     if count < max(MANY_RELABELLED, LARGE_SHARE * len(offers)):
         return ""
     return (
