@@ -4,6 +4,7 @@ Nothing here raises on bad input. Bytes that mean nothing in their charset becom
 """
 
 import re
+from codecs import BOM_UTF8
 from contextlib import suppress
 from encodings.aliases import aliases
 from functools import lru_cache
@@ -17,11 +18,19 @@ _WORD = re.compile(rb"=\?([\w.:-]*+)[^?\s]*+\?([bq])\?([^?\n]*+)\?=(?:[ \t]+(?==
 _NO_LABEL = ("", "us-ascii", "ascii", "ansi_x3.4-1968", "x-user-defined")
 _WIDE = re.compile("utf.(16|32)")
 # Charsets that mail uses and the web does not. Python's other codecs are no charsets, or no match for ASCII.
-_PYTHONS_CHARSETS = re.compile(r"(utf|euc|mac|latin)_.*|iso.*|hz|johab|cp(437|7\d\d|8[56]\d|9[345]\d)")
+_PYTHONS_CHARSETS = re.compile(r"(utf|euc|mac|latin)_.*|iso.*|hz|johab|gbk|cp(437|(7\d|8[56]|9[345]|125)\d)")
+# Other spellings of a name, such as "win-1251", "IBM00858" and "x-mac-ce".
+_CODE_PAGE = re.compile(r"(?:x_)?(?:cp|win|windows|ibm|ms)_?0*(\d+)")
+_SAME_AS = {"cp874": "iso8859_11", "latin_9": "iso8859_15", "x_mac_ce": "mac_latin2"}
+_ASCII = bytes(range(128))
+_FEW_LETTERS = 5  # distinct ones outside ASCII
+_DOUBLE_BYTE = re.compile(rb"[\x80-\xff]{2}")
 
 
 def to_text(data: bytes, label: bytes = b"") -> str:
-    return data.decode(codec_for(label) or _detected_codec(data), "replace")
+    codec = codec_for(label) or _detected_codec(data)
+    # A byte-order mark outranks the label, as on the web.
+    return data.decode("utf-8" if codec != "utf-8" and data.startswith(BOM_UTF8) else codec, "replace")
 
 
 @lru_cache(maxsize=256)
@@ -39,7 +48,9 @@ def codec_for(label: bytes) -> str | None:
         if (web_name := turbohtml.parse(b"", encoding=name).encoding) != "replacement":
             return f"whatwg-{web_name}".lower()
     name = name.replace("-", "_")
-    name = aliases.get(name, name)
+    if code_page := _CODE_PAGE.fullmatch(name):
+        name = f"cp{code_page[1]}"
+    name = _SAME_AS.get(name) or aliases.get(name, name)
     return name if name in aliases.values() and _PYTHONS_CHARSETS.fullmatch(name) else None
 
 
@@ -51,9 +62,11 @@ def is_wide(label: bytes) -> bool:
 def _detected_codec(data: bytes) -> str:
     if is_plain(data):
         return "ascii"
-    from turbohtml.detect import detect  # slow to import, and plain mail does without
+    from turbohtml.detect import Detection, detect  # slow to import, and plain mail does without
 
-    found = detect(data)
+    # A lone £ could as well be Polish Ł. Mail clients then take it for Western, as this hint does.
+    is_in_doubt = len(set(data.translate(None, _ASCII))) <= _FEW_LETTERS and not _DOUBLE_BYTE.search(data)
+    found = detect(data, Detection(tld="uk" if is_in_doubt else None))
     # An HTML document can name a charset that browsers refuse, and of which they would show nothing.
     return found.codec if found.codec and found.encoding != "replacement" else "utf-8"
 

@@ -24,10 +24,11 @@ _FORMATS: dict[bytes, Format] = {
     b"application/xhtml+xml": "html",
     b"image/svg+xml": "svg",
     b"text/calendar": "calendar",
+    b"text/x-vcalendar": "calendar",
     b"application/ics": "calendar",
 }
 # A saved file is opened by its name, whatever its type was said to be.
-_EXTENSION = re.compile(r"\.(?:(?P<html>[sx]?html?)|(?P<svg>svg)|(?P<calendar>ics))\Z", re.IGNORECASE)
+_EXTENSION = re.compile(r"\.(?:(?P<html>[sx]?html?)|(?P<svg>svg)|(?P<calendar>[iv]cs))\Z", re.IGNORECASE)
 _MAX_NAME = 400  # bytes decoded of a file's name
 _MAX_LINE = 2000  # bytes given up to end on a whole line
 

@@ -28,6 +28,15 @@ JAPANESE = "お世話になっております。来週の会議の資料をお�
         (JAPANESE, "iso-2022-jp", "iso-2022-jp"),
         ("株式会社の担当者です", "iso-2022-jp", "iso-2022-jp"),  # some of these are written with "<"
         ("Grüße aus Köln für alle", "latin-1", "iso-8859-1"),
+        ("It comes to £250", "latin-1", "us-ascii"),
+        ("gisteren geïnstalleerd", "latin-1", '""'),
+        ("Zażółć gęślą jaźń", "cp1250", '""'),
+        ("你好", "gbk", "cp936"),
+        ("สวัสดี", "cp874", "cp874"),
+        ("“€”", "cp1252", "cp-1252"),
+        ("Да", "cp1251", "win-1251"),
+        ("café €", "cp858", "IBM00858"),
+        ("€ œuf", "iso-8859-15", "latin-9"),
     ],
 )
 def test_text_with_a_loose_or_useless_label_is_readable(text, charset, label, encoding):
@@ -69,6 +78,10 @@ def test_correctly_labelled_text_is_never_misread(charset):
         subject = text[:30].strip()
         word = b"=?%b?b?%b?=" % (charset.encode(), base64.b64encode(subject.encode(charset)))
         assert extract(b"Subject: " + word + b"\n\n").subject.decode() == subject
+
+
+def test_a_byte_order_mark_outranks_the_label():
+    assert extract(part("café".encode("utf-8-sig"), "text/plain; charset=iso-8859-1")).text.decode() == "café"
 
 
 def test_a_wrong_byte_spoils_only_itself():
