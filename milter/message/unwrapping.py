@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from milter.message.charsets import header_text
 from milter.message.decoding import transfer_decode
-from milter.message.mime import MAX_HEADER_BYTES, MESSAGE_TYPES, Part, walk
+from milter.message.mime import MAX_HEADER_BYTES, MESSAGE_TYPES, Part, parameter, walk
 from milter.message.tagging import retag_head
 
 MAX_WRAPPERS = 10  # one for each filter that the message passed
@@ -25,13 +26,13 @@ BANNER_LINE = rb"(?!%b)[^\x00-\x08\n]{0,200}+\n" % _FIELD_NAME
 _BANNER = re.compile(
     rb"(?>(?:\xef\xbb\xbf)?\s{0,100})(?!From )(?:%b){1,5}(?=%b)" % (BANNER_LINE, _FIELD_NAME)
 )
-# An earlier mbox's separator, escaped, below the headers that a mail program put on top.
-_STRAY_FROM_LINE = re.compile(rb"(?:X-.*+\n){1,20}(?P<line>>++From .*+\n)(?=%b)" % _FIELD_NAME)
+# An earlier mbox's separator, below the headers that delivery or a mail program put on top.
+ADDED_HEADERS = rb"(?:(?:X-|Return-Path:|Delivered-To:|Status:).*+\n){1,20}+"
+_STRAY_FROM_LINE = re.compile(rb"%b(?P<line>>*+From (?! *:).*+\n)(?=%b)" % (ADDED_HEADERS, _FIELD_NAME))
 _USUAL_FIELDS = frozenset([b"from", b"to", b"subject", b"date", b"message-id", b"received", b"return-path"])
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _BOUNDARY = re.compile(rb'[;\s]boundary\s*+=\s*+(?:"([^"\n]{1,200})"|([^;\s"]{1,200}))', re.IGNORECASE)
 _ORIGINAL = re.compile(rb'x-spam-type\s*+=\s*+"?original\b')
-_EML_FILE = re.compile(rb'name\*?\d*+\*?\s*+=[^;]{0,400}\.eml"?\s*+(?:;|$)', re.IGNORECASE)
 _VERDICT_HEADERS = ("X-Spam-Flag", "X-Spam-Verdict", "X-Nbmilter-Verdict")
 _FIRST_WORD = re.compile(rb"\w{1,20}")
 
@@ -119,7 +120,10 @@ def _entity(raw: bytes, start: int, end: int) -> _Entity:
 def _holds_a_message(entity: _Entity) -> bool:
     """Webmail often sends a saved message as a file of no particular type."""
     names = entity.content_type + b";" + entity.fields.get(b"content-disposition", b"")
-    return entity.media_type in MESSAGE_TYPES or bool(_ORIGINAL.search(names) or _EML_FILE.search(names))
+    if entity.media_type in MESSAGE_TYPES or _ORIGINAL.search(names):
+        return True
+    name = parameter(names, b"filename") or parameter(names, b"name")
+    return header_text(name).lower().endswith(".eml")
 
 
 def _without_banner(raw: bytes) -> bytes:

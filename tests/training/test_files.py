@@ -1,5 +1,6 @@
 import gzip
 import os
+import re
 from collections import Counter
 
 import pytest
@@ -30,6 +31,9 @@ def found(*paths):
         lambda mbox: mbox.replace(b"2027\n", b"2027\nFrom a@example.net  Mon Jan  4 09:00:00 2027\n"),
         lambda mbox: mbox.replace(b"2027\n", b"2027\n>From a\n>>From b\n").replace(b"\n", b"\r\n"),
         lambda mbox: mbox.replace(b"2027\n", b"2027\nMicrosoft Mail Internet Headers Version 2.0\n"),
+        lambda mbox: mbox.replace(b"2027\n", b"2027\n\n"),
+        lambda mbox: re.sub(rb"(?m)^From .*", b"From - Mon Jan 04 2027", mbox),
+        lambda mbox: re.sub(rb"(?m)^From .*", b"From a@example.net 1799056800", mbox),
         lambda mbox: b"Exported on Monday\n\n" + mbox,
         gzip.compress,
     ],
@@ -40,8 +44,15 @@ def test_an_mbox_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, save
     assert found(file) == [raw.strip() for raw in mail("ham", 3)]
 
 
+@pytest.mark.parametrize("line", [b"From a Mon Jan  4 09:00:00 2027\n", b">From a\n"])
+@pytest.mark.parametrize("above", [b"X-Mozilla-Status: 0001\n", b"Return-Path: <a@example.net>\n"])
+def test_an_earlier_separator_below_added_headers_is_dropped(tmp_path, above, line):
+    (tmp_path / "mbox").write_bytes(as_mbox([above + line + raw for raw in mail("ham", 2)]))
+    assert found(tmp_path / "mbox") == [above + raw.strip() for raw in mail("ham", 2)]
+
+
 def test_prose_that_starts_with_from_does_not_split_a_message(tmp_path):
-    raw = b"Subject: a\n\nFrom the top\nNote: b\n\nFrom 9:00 to 17:00\nwe are open"
+    raw = b"Subject: a\n\nFrom the top\nNote: b\n\nFrom 9:00 to 17:00\nNote: we are open"
     (tmp_path / "mbox").write_bytes(as_mbox([raw]))
     assert found(tmp_path / "mbox") == [raw]
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from milter.training.files import messages
 from tests.mail import as_mbox
-from tests.saved_mail import LETTER, PACKERS, as_learnt, emlx, forwarded, wrapped
+from tests.saved_mail import LETTER, PACKERS, REPORTER, as_learnt, emlx, forwarded, multipart, wrapped
 from tests.site import Site, mail
 
 
@@ -61,6 +61,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused_in_little_memory(read_fil
         lambda raw: emlx(raw).replace(b"\n", b"\r\n"),
         lambda raw: emlx(wrapped(raw)),
         lambda raw: b"%d\n%b" % (len(raw), raw),
+        lambda raw: b"%d\n%bbplist00\xd1\x01" % (len(raw), raw),
     ],
 )
 def test_an_emlx_file_is_its_message(read_file, saved):
@@ -82,6 +83,7 @@ def test_mail_deleted_in_apple_mail_is_skipped(read_file):
         (b"X-Mozilla-Status: 8001\nX-Mozilla-Status2: 00000008", "ham", None),
         (b"X-Mozilla-Status: 0001\nX-Mozilla-Status: 0008", "spam", None),
         (b"Received: by mx\nX-Mozilla-Status: 0008\nX-Gmail-Labels: Inbox", "spam", None),
+        (b"Received: by mx\nX-Mozilla-Status: 0008", "ham", "deleted in Thunderbird"),
         (b"Status: RO\nX-Status: AD", "ham", "deleted in an mbox"),
         (b"X-IMAP: 1799056800 0000000012", "ham", "holding an IMAP server's own data"),
         (b"X-IMAPbase: 1799056800 0000000012\nX-Status: F", "ham", None),
@@ -119,6 +121,9 @@ def tar_of_a_maildir_file():
         ("a", b"%PDF-1.4\n1 0 obj\n", "a PDF"),
         ("a", b"3 V1799056800 N3 G0a1b\n1 :1.M1P1.host\n", "a list of an IMAP server's UIDs"),
         ("a", b"1 1799056800 3\n1 1.M1P1.host\n", "a list of an IMAP server's UIDs"),
+        ("a", b"1001\n1002\n", "a list of UIDs"),
+        ("a", b"ab:\0\x01", "binary"),
+        ("mail.log", b"2027-01-04T10:00:00 mx postfix: connect\n", "a mail program's own file"),
         ("a", b'// <!-- <mdb:mork:z v="1.4"/> -->\n', "Thunderbird's index"),
         ("a", b"spam ../data/1\nham ../data/2\n", "an index of messages"),
         ("a", b'{"subject": "a"}\n', "JSON"),
@@ -159,6 +164,12 @@ def test_a_report_gives_its_attached_messages_unwrapped_or_a_complaint(read_file
     found, [problem], _ = read_file(as_mbox([report, LETTER]), attached=True, label="spam")
     assert [as_learnt(raw) for raw in found] == [as_learnt(LETTER), as_learnt(other)]
     assert "saved:2: no message is attached" in problem
+
+
+@pytest.mark.parametrize("name", [b'filename="=?utf-8?B?w6QuZW1s?="', b'filename*0="a.e"; filename*1="ml"'])
+def test_an_attached_file_is_a_message_however_its_name_is_written(read_file, name):
+    report = multipart(REPORTER, b"Content-Disposition: attachment; %b\n\n%b" % (name, LETTER))
+    assert read_file(report, attached=True) == ([LETTER], [], {})
 
 
 def test_a_filter_trained_on_saved_mail_equals_one_trained_on_the_originals(tmp_path):

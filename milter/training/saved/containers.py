@@ -5,25 +5,30 @@ from collections.abc import Iterator
 from mmap import mmap
 from typing import NamedTuple
 
-from milter.message.unwrapping import BANNER_LINE
+from milter.message.unwrapping import ADDED_HEADERS, BANNER_LINE
 
 _BOM = rb"(?:\xef\xbb\xbf)?"
 _HEADER = rb"[!-9;-~]{1,200}:"
-# The line between an mbox's messages has a time in it (RFC 4155) or only a sender, and a header
+# The line between an mbox's messages has a date in it (RFC 4155) or only a sender, and a header
 # follows. That spares prose in a file whose writer did not escape "From ".
-_FROM_LINE = rb"From (?:\S*|[^\n]{0,300}\d:\d\d[^\n]{0,60}) *\r?\n"
+_DATE = (
+    rb" (?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +(?:\w{3} +\d|\d\d? \w{3} )"
+    rb"|\d:\d\d:\d\d|\d:\d\d[^\n]{0,20} \d{4}\b|\d{4}-\d\d-\d\d[ T]\d|@\S{1,200} +\d{10}\b"
+)
+_FROM_LINE = rb"From (?:\S* *\r?\n|[^\n]{0,300}?(?:%b)[^\n]{0,60}+\n(?:\r?\n)?)" % _DATE
 # A message that came out of another mbox may still have that one's line, escaped or not.
 _EARLIER_FROM_LINES = rb"(?:>*+From (?! *:)[^\n]{0,400}+\n){0,10}"
 _SEPARATOR = re.compile(
     rb"\n%b%b%b(?=%b|Microsoft Mail Internet Headers)" % (_BOM, _FROM_LINE, _EARLIER_FROM_LINES, _HEADER)
 )
+_ADDED_HEADERS = re.compile(ADDED_HEADERS)
 _FIRST_LINE = rb">?From (?! *:)[^\n]*\n" + _EARLIER_FROM_LINES
 _BELOW_A_BANNER = rb"(?:%b){1,5}?%b%b(?=%b)" % (BANNER_LINE, _FROM_LINE, _EARLIER_FROM_LINES, _HEADER)
 _MBOX_START = re.compile(rb"(?>%b\s{0,1000})(?:%b|%b)" % (_BOM, _FIRST_LINE, _BELOW_A_BANNER))
 
 # An emlx file is the message's length on a line of its own, the message, and a property list.
-_EMLX_START = re.compile(rb"%b\s{0,100}(\d{1,10})[ \t]*\r?\n(?=%b|From )" % (_BOM, _HEADER))
-_PROPERTY_LIST = re.compile(rb"<\?xml[^>]*+>\s*+(?:<!DOCTYPE[^>]*+>\s*+)?<plist")
+_EMLX_START = re.compile(rb"%b\s{0,100}(\d{1,10})[ \t]*\r?\n(?=\s{0,9}%b|From )" % (_BOM, _HEADER))
+_PROPERTY_LIST = re.compile(rb"\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!DOCTYPE[^>]*+>\s*+)?<plist|bplist0")
 _EMLX_FLAGS = re.compile(rb"<key>flags</key>\s*+<integer>(\d{1,20})<")
 _EMLX_DELETED = 0x2
 
@@ -41,8 +46,10 @@ def mbox_spans(data: bytes | mmap) -> Iterator[slice] | None:
 
 def _spans_from(start: int, data: bytes | mmap) -> Iterator[slice]:
     for separator in _SEPARATOR.finditer(data, start):
-        yield slice(start, separator.start())
-        start = separator.end()
+        # Right below the headers that a mail program put on top, it is an earlier mbox's.
+        if not _ADDED_HEADERS.fullmatch(data, start, separator.start() + 1):
+            yield slice(start, separator.start())
+            start = separator.end()
     yield slice(start, len(data))
 
 

@@ -14,6 +14,7 @@ MANY_LABELLED = 20  # messages; fewer may well have only labels of the user's ow
 _VALUE = rb":[ \t]*+(.*+(?:\n[ \t].*+)*)"
 # Thunderbird and Gmail put their headers on top. Below a Received line they are the sender's own.
 _END_OF_TOP = re.compile(rb"\n(?:\r?\n|Received:)")
+_END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _TOP_MARK = re.compile(rb"\n(x-mozilla-status2?|x-gmail-labels)" + _VALUE, re.IGNORECASE)
 _HEX = re.compile(rb"[0-9a-fA-F]{1,8}")
 # Thunderbird leaves a message in the file until it compacts the folder: "Expunged" and "IMAPDeleted".
@@ -58,7 +59,8 @@ def is_export_in_unknown_language(messages: Iterable[bytes]) -> bool:
 def reason_to_skip(raw: bytes, label: ClassName | None, in_mbox: bool) -> str | None:
     """Why this message should not be read, or not be learnt under `label`."""
     head = b"\n" + raw[:MAX_HEAD]
-    marks = _top_marks(head)
+    # Older programs put them last. A sender who forges one gains nothing by not being learnt as ham.
+    marks = _top_marks(head, _END_OF_HEADERS if label == "ham" else _END_OF_TOP)
     if marks and _deleted_in_thunderbird(marks):
         return "deleted in Thunderbird"
     if in_mbox and (mark := _IMAP_MARK.search(head)) and mark.lastgroup:
@@ -68,8 +70,8 @@ def reason_to_skip(raw: bytes, label: ClassName | None, in_mbox: bool) -> str | 
     return None
 
 
-def _top_marks(head: bytes) -> dict[bytes, bytes]:
-    end = _END_OF_TOP.search(head)
+def _top_marks(head: bytes, until: re.Pattern[bytes] = _END_OF_TOP) -> dict[bytes, bytes]:
+    end = until.search(head)
     found = _TOP_MARK.findall(head, 0, end.start() if end else len(head))
     return {name.lower(): value for name, value in reversed(found)} if found else {}
 
