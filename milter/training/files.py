@@ -20,7 +20,7 @@ from milter.errors import NbmilterError
 from milter.labels.label import ClassName
 from milter.message.unwrapping import attached_messages, unwrap
 from milter.training.saved.compressed import unpacked
-from milter.training.saved.containers import mbox_spans, read_emlx
+from milter.training.saved.containers import PARTIAL_EMLX, mbox_spans, read_emlx, with_attachments
 from milter.training.saved.marks import MAX_HEAD, is_export_in_unknown_language, reason_to_skip
 from milter.training.saved.not_mail import START, what_else
 
@@ -143,6 +143,8 @@ class _Reader:
         raw = data[span]
         if emlx := read_emlx(raw):
             raw = emlx.message
+            if name.endswith(PARTIAL_EMLX):
+                raw = with_attachments(raw, Path(name), self.max_bytes)
         if emlx and emlx.deleted:
             self.skipped["deleted in Apple Mail"] += 1
         elif reason := reason_to_skip(raw, self.label, in_mbox):

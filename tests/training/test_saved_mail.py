@@ -1,3 +1,4 @@
+import base64
 import io
 import json
 import random
@@ -68,6 +69,21 @@ def test_an_emlx_file_is_its_message(read_file, saved):
     raw = LETTER + b'<?xml version="1.0"?>\n<plist>in the text</plist>\n'
     [found], _, _ = read_file(saved(raw))
     assert as_learnt(found) == as_learnt(raw)
+
+
+def test_a_partial_emlx_gets_its_attachments_back(read_file, tmp_path):
+    contents = {str(part): b"\0file %d" % part for part in range(2, 12)}
+    head = b"Content-Type: application/pdf\nContent-Transfer-Encoding: base64\n"
+    whole = multipart(REPORTER, b"\nHi", *(head + b"\n" + base64.encodebytes(c) for c in contents.values()))
+    partial = emlx(multipart(REPORTER, b"\nHi", *[head + b"X-Apple-Content-Length: 13\n\n"] * len(contents)))
+    (tmp_path / "Messages").mkdir()
+    for part, content in contents.items():
+        [found], _, _ = read_file(partial, "Messages/7.partial.emlx")
+        assert as_learnt(found)[0] != as_learnt(whole)[0]
+        (folder := tmp_path / "Attachments/7" / part).mkdir(parents=True)
+        (folder / "a.pdf").write_bytes(content)
+    [found], _, _ = read_file(partial, "Messages/7.partial.emlx")
+    assert as_learnt(found)[0] == as_learnt(whole)[0]
 
 
 def test_mail_deleted_in_apple_mail_is_skipped(read_file):

@@ -1,10 +1,14 @@
 """Where the messages lie in an mbox, and in Apple Mail's emlx file."""
 
 import re
-from collections.abc import Iterator
+from base64 import encodebytes
+from collections.abc import Callable, Iterator
 from mmap import mmap
+from pathlib import Path
+from quopri import encodestring
 from typing import NamedTuple
 
+from milter.message.mime import walk
 from milter.message.unwrapping import ADDED_HEADERS, BANNER_LINE
 
 _BOM = rb"(?:\xef\xbb\xbf)?"
@@ -31,6 +35,9 @@ _EMLX_START = re.compile(rb"%b\s{0,100}(\d{1,10})[ \t]*\r?\n(?=\s{0,9}%b|From )"
 _PROPERTY_LIST = re.compile(rb"\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!DOCTYPE[^>]*+>\s*+)?<plist|bplist0")
 _EMLX_FLAGS = re.compile(rb"<key>flags</key>\s*+<integer>(\d{1,20})<")
 _EMLX_DELETED = 0x2
+PARTIAL_EMLX = ".partial.emlx"
+_EMPTIED = b"\nX-Apple-Content-Length:"
+_ENCODERS: dict[bytes, Callable[[bytes], bytes]] = {b"base64": encodebytes, b"quoted-printable": encodestring}
 
 
 class Emlx(NamedTuple):
@@ -65,3 +72,23 @@ def read_emlx(data: bytes) -> Emlx | None:
         end = last if last >= 0 and _PROPERTY_LIST.match(data, last) else len(data)
     flags = _EMLX_FLAGS.search(data, end)
     return Emlx(data[length.end() : end], deleted=bool(flags and int(flags[1]) & _EMLX_DELETED))
+
+
+def with_attachments(message: bytes, partial: Path, max_bytes: int) -> bytes:
+    """Put back Attachments/7/PART/NAME into Messages/7.partial.emlx, if all of them were downloaded."""
+    folder = partial.absolute().parent.parent / "Attachments" / partial.name.removesuffix(PARTIAL_EMLX)
+    parts = walk(message).parts
+    starts = [0, *(part.end for part in parts)]
+    emptied = [p for p, at in zip(parts, starts, strict=False) if _EMPTIED in message[at : p.start]]
+    try:
+        files = [file for file in folder.glob("*/*") if file.name != ".DS_Store"]
+        if len(files) != len(emptied) or sum(file.stat().st_size for file in files) > max_bytes:
+            return message
+        files.sort(key=lambda file: [int(number) for number in file.parent.name.split(".")])
+        contents = [file.read_bytes() for file in files]
+    except (OSError, ValueError):
+        return message
+    for part, content in zip(reversed(emptied), reversed(contents), strict=True):
+        encoded = _ENCODERS.get(part.encoding, bytes)(content)
+        message = b"%b%b\n%b" % (message[: part.start], encoded, message[part.end :])
+    return message
