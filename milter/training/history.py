@@ -34,10 +34,14 @@ class History:
     def since(self, wanted: float = 0.0) -> float:
         return max(wanted, oldest_kept(self.limits))
 
+    def names_of(self, address: str) -> list[str]:
+        """The user's name, then those under which their mail was kept before an alias changed it."""
+        return self.settings.names_of(address, search.stored_users(self.database))
+
     def page(self, query: Query, limit: int) -> list[Entry]:
         """The newest that match. The query's user may be any of their addresses."""
         if query.user:
-            user, *earlier = self.settings.names_of(query.user, search.stored_users(self.database))
+            user, *earlier = self.names_of(query.user)
             query = replace(query, user=user, earlier_names=earlier)
         return search.search(self.database, replace(query, since=self.since(query.since)), limit)
 

@@ -8,9 +8,11 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from functools import cache
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from milter.store.database import Database
 from milter.store.history import counts
@@ -88,11 +90,12 @@ class Judged(NamedTuple):
 
 def judged_by_people(database: Database, history: History) -> list[Judged]:
     """From the oldest. A recipient speaks for their own copy; the admin, or anyone else, for every copy."""
-    acts, copies = defaultdict(list), defaultdict(list)
+    acts, copies, name_now = defaultdict(list), defaultdict(list), cache(history.settings.user)
     for act in verdicts_of_people(database, history.since()):
-        acts[act.identity].append(act)
+        acts[act.identity].append(act._replace(user=name_now(act.user)))
     for scoring in counts.scorings(history.database, acts, history.since()):
-        copies[scoring.identity].append(scoring)
+        record = replace(scoring.record, users=tuple(map(name_now, scoring.record.users)))
+        copies[scoring.identity].append(scoring._replace(record=record))
     judged = []
     for identity, scorings in copies.items():
         recipients = {user for scoring in scorings for user in scoring.record.users}
@@ -112,7 +115,8 @@ def by_period(
     starts = _first_days(since, period)
     bounds = [since, *(midnight(day) for day in starts[1:]), float("inf")]
     total, periods, trial = Figures(), [Figures() for _ in starts], Trial()
-    for figures, verdicts in zip(periods, counts.by_period(history.database, bounds, user), strict=True):
+    names = history.names_of(user) if user else []
+    for figures, verdicts in zip(periods, counts.by_period(history.database, bounds, *names), strict=True):
         for (ours, other), messages in verdicts.items():
             for each in (total, figures, trial.ours) if other else (total, figures):
                 each.add(ours == "spam", messages)
@@ -133,12 +137,16 @@ def by_period(
 def by_user(history: History, judged: Sequence[Judged], since: float = 0.0) -> dict[str, Figures]:
     """A message to several users counts for each of them."""
     since = history.since(since)
-    users = {user: Figures(*mail) for user, mail in sorted(counts.by_user(history.database, since).items())}
+    users: dict[str, Figures] = defaultdict(Figures)
+    for name, (scored, flagged) in counts.by_user(history.database, since).items():
+        figures = users[history.settings.user(name)]
+        figures.scored += scored
+        figures.flagged += flagged
     for message in judged:
         if message.scoring.time >= since:
             for user in users.keys() & message.scoring.record.users:
                 users[user].add_if_mistaken(message.flagged, message.called(user))
-    return users
+    return dict(sorted(users.items()))
 
 
 def midnight(day: date) -> float:

@@ -118,3 +118,13 @@ def test_the_report_sets_the_other_filter_beside_ours(run, keep):
 @pytest.mark.parametrize("since", ["2001-01-01", "9000-01-01"])
 def test_an_empty_report_is_zeros(run, since):
     assert totals(json.loads(run("report", "--json", "--since", since).stdout)) == [0, 0, 0, 0]
+
+
+def test_the_report_has_a_renamed_user_under_one_name(run, keep, tmp_path):
+    keep(entry(message("Before"), "spam"))
+    run("learn", "ham", "--id", 1, "--user", ANN)
+    (tmp_path / "config.toml").write_text('local_domains = ["example.org"]\n[history]')
+    keep(entry(message("After"), users=("ann",)))
+    users = json.loads(run("report", "--json").stdout)["users"]
+    assert {name: totals(figures) for name, figures in users.items()} == {"ann": [2, 1, 1, 0]}
+    assert totals(json.loads(run("report", "--json", "--user", ANN).stdout)) == [2, 1, 1, 0]

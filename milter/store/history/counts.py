@@ -31,14 +31,15 @@ class Health(NamedTuple):
     dropped_at: float | None
 
 
-def by_period(database: HistoryDatabase, bounds: Sequence[float], user: str = "") -> list[VerdictCounts]:
-    """For each period from one bound up to the next."""
+def by_period(database: HistoryDatabase, bounds: Sequence[float], *names: str) -> list[VerdictCounts]:
+    """For each period from one bound up to the next. With `names`, only the mail of the user who had them."""
     kinds = (entries.c.verdict, entries.c.other_verdict)
     start, end = sa.bindparam("start", type_=sa.Double), sa.bindparam("end", type_=sa.Double)
-    query = sa.select(*kinds, sa.func.count()).group_by(*kinds)
-    if user:
+    messages = sa.func.count(entries.c.id.distinct()) if len(names) > 1 else sa.func.count()
+    query = sa.select(*kinds, messages).group_by(*kinds)
+    if names:
         theirs = (recipients.c.time == entries.c.time) & (recipients.c.id == entries.c.id)
-        query = query.join_from(recipients, entries, theirs).where(recipients.c.user == user)
+        query = query.join_from(recipients, entries, theirs).where(recipients.c.user.in_(names))
         query = query.where(recipients.c.time >= start, recipients.c.time < end)
     else:  # naming every verdict lets the index by verdict serve a range of time
         query = query.where(kinds[0].in_(get_args(Kind)), kinds[1].in_(("", "spam", "ham")))
