@@ -99,6 +99,7 @@ def test_bad_input_is_named(client, path, status, says):
         ("/review/settle", {"ham": "xx"}, "names no message"),
         ("/review/release", {"user": ANN}, "nothing changed"),
         ("/rules/add", {"action": "allow", "sender": "nobody"}, "neither an address"),
+        ("/rules/add", {"action": "blok", "sender": ANN}, "does not say what to do"),
         ("/rules/remove", {"id": 5}, "no rule 5"),
     ],
 )
@@ -107,6 +108,13 @@ def test_a_stale_or_bad_form_is_named_and_changes_nothing(client, keep, nbmilter
     before = nbmilter("undo").stdout, nbmilter("rules").stdout
     assert says in submit(client, path, **form).text
     assert (nbmilter("undo").stdout, nbmilter("rules").stdout) == before
+
+
+def test_a_rule_for_a_user_who_has_no_mail_is_questioned(client, keep):
+    keep(entry())
+    for user, questioned in ((ANN, False), ("an@example.org", True)):
+        page = submit(client, "/rules/add", action="block", sender="@example.net", user=user)
+        assert ("check the name" in page.text) == questioned
 
 
 def test_senders_are_ruled_on_for_their_recipients_unless_for_everyone(client, keep, nbmilter):

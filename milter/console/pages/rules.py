@@ -1,11 +1,13 @@
 """Listing, adding and removing rules."""
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
 from milter.console import forms
 from milter.console.site import current_site
 from milter.labels.rules import Action
+from milter.store import removal
+from milter.store.history import search
 from milter.training.rules import add_rules, list_rules, parse_sender, remove_rule
 
 MOST_SHOWN = 200
@@ -24,11 +26,17 @@ def show() -> str:
 @blueprint.post("/rules/add")
 def add() -> ResponseReturnValue:
     site, sender = current_site(), parse_sender(request.form["sender"])
+    if request.form["action"] not in ("allow", "block"):
+        abort(400, "The form does not say what to do.")
     action: Action = "block" if request.form["action"] == "block" else "allow"
     user = site.settings.user(request.form.get("user", ""))
+    is_stranger = bool(user) and not _is_known(user)
     with site.changing():
         add_rules(site.database, site.settings, action, [sender], user)
-    return forms.done(f"{action.capitalize()}ed {sender} for {user or 'everyone'}.")
+    text = f"{action.capitalize()}ed {sender} for {user or 'everyone'}."
+    if is_stranger:
+        return forms.done(f"{text} Nothing else is known of that user, so check the name.", kind="problem")
+    return forms.done(text)
 
 
 @blueprint.post("/rules/remove")
@@ -37,3 +45,11 @@ def remove() -> ResponseReturnValue:
     with site.changing():
         rule = remove_rule(site.database, site.settings, forms.number("id"))
     return forms.done(f"Removed the rule to {rule.action} {rule.sender} for {rule.user or 'everyone'}.")
+
+
+def _is_known(user: str) -> bool:
+    site = current_site()
+    names = [*removal.stored_users(site.database)]
+    if site.history:
+        names += search.stored_users(site.history.database)
+    return user in map(site.settings.user, names)
