@@ -129,6 +129,7 @@ def test_hostile_mail_stays_text_and_fits_a_phone(site):
         browser.get(base + page)
         assert not browser.find_elements(By.CSS_SELECTOR, '#planted, main script, main img, a[href="/link"]')
         assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth"), page
+        assert all(each.size["width"] > 200 for each in browser.find_elements(By.CSS_SELECTOR, ".subject a"))
 
 
 def test_the_demo_serves_until_it_is_stopped_and_leaves_nothing(tmp_path, monkeypatch):
