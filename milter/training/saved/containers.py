@@ -17,7 +17,7 @@ _HEADER = rb"[!-9;-~]{1,200}:"
 # follows. That spares prose in a file whose writer did not escape "From ".
 _DATE = (
     rb" (?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +(?:\w{3} +\d|\d\d? \w{3} )"
-    rb"|\d:\d\d:\d\d|\d:\d\d[^\n]{0,20} \d{4}\b|\d{4}-\d\d-\d\d[ T]\d|@\S{1,200} +\d{10}\b"
+    rb"|\d:\d\d:\d\d|\d:\d\d[^\n]{0,20} \d{4}\b|\d{4}-\d\d-\d\d[ T]\d|@[\w.-]{1,200}+ +\d{10}\b"
 )
 _FROM_LINE = rb"From (?:\S* *\r?\n|[^\n]{0,300}?(?:%b)[^\n]{0,60}+\n(?:\r?\n)?)" % _DATE
 # A message that came out of another mbox may still have that one's line, escaped or not.
