@@ -17,7 +17,7 @@ _NOT_BASE64 = bytes(range(256)).translate(
 _PADDING = re.compile(rb"=[^A-Za-z0-9+/]*+")
 _LINES_OF_BASE64 = re.compile(rb"[A-Za-z0-9+/=\r\n]*(?:\n|\Z)")
 _MIN_PIECE = 64  # bytes between one padding and the next, on average; shorter pieces would take too long
-_FEW_PIECES = 20
+_FEW_PIECES = 100
 
 
 def undo_delivery(lines: bytes | bytearray) -> bytes:

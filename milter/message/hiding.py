@@ -8,13 +8,14 @@ from typing import cast
 
 from turbohtml import Document, Element, Node, Text, XPath
 
-from milter.message.styles import CLEAR, MAX_DECLARATIONS, PLAIN, WHITE, Style, shade, style_of
+from milter.message.colours import CLEAR, MAX_COLOUR, WHITE, shade
+from milter.message.media import holds_on_desktop
+from milter.message.styles import MAX_DECLARATIONS, PLAIN, Style, style_of
 from milter.message.stylesheets import Matches, apply_rules, rules_of
 
 MAX_STYLES = 500  # distinct ones in a message
-MAX_COLOUR = 40  # characters
+MAX_SHEETS = 200
 
-_SHEETS = XPath("/descendant::style/text()")
 _STYLES, _BACKGROUNDS = XPath("/descendant::*/@style"), XPath("/descendant::*/@bgcolor")
 _COLOURS = {"color": XPath("/descendant::*/@color"), "text": XPath("/html/body/@text")}
 # A lone space may be hidden in the middle of a word. Other white space is only the source's layout.
@@ -28,7 +29,8 @@ def take_hidden(document: Document, *, tags: int, length: int, pages: int) -> st
 
     `tags` and `length` are those of its source, and `pages` the number of documents that share the caps.
     """
-    sheet = "".join(cast(list[str], _SHEETS(document)))
+    sheets = document.select("style")[: MAX_SHEETS // pages]
+    sheet = "".join([each.text for each in sheets if holds_on_desktop(each.attr("media") or "")])
     document.remove("style,script,title,template")
     rules = rules_of(sheet, pages) if sheet else ()
     matches, complete = (

@@ -24,7 +24,7 @@ _BEFORE_FORMATTING = re.compile(rf"<(/?+)(?=(?:{FORMATTING})\b)", re.IGNORECASE 
 # Any element but these, and a comment, may stand in the middle of a word.
 _INLINE = (
     ":not(p,br,td,div,tr,table,li,th,center,h1,h2,h3,h4,h5,h6,hr,blockquote,option,dd,dt,pre,form,"
-    "caption,section,article,header,footer,body,html,text)"
+    "caption,section,article,header,footer,body,html,text,tspan[x],tspan[y],tspan[dy])"
 )
 _LINKING = r"[href],[src],[action],[xlink\:href]"
 _COMMENTS = turbohtml.XPath("/descendant::comment()|/descendant::processing-instruction()")
@@ -47,6 +47,8 @@ def render(source: str, pages: int = 1) -> Page:
         source, tags = "<".join(source.split("<", allowed + 1)[:-1]), allowed
     document = _parse(source, tags * pages)
     links = [_target(element)[:MAX_LINK] for element in document.select(_LINKING)[:MAX_LINKS]]
+    if (redirect := document.meta_refresh()) and redirect[1]:
+        links.insert(0, redirect[1][:MAX_LINK])
     hidden = take_hidden(document, tags=tags, length=len(source), pages=pages)
     return Page(" ".join(_text(document).split()), " ".join(hidden.split()), links, markup, cut)
 

@@ -6,25 +6,34 @@ from operator import itemgetter
 
 import msgspec
 
+from milter.message.colours import CLEAR, INHERITED, shade
+
 MAX_DECLARATIONS = 2000  # characters of one rule, or for one element
-WHITE, CLEAR = "fff", "transparent"
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|$)", re.DOTALL)
 _DECLARATION = re.compile(
-    r";\s*+(display|visibility|opacity|overflow|color|font(?:-size|)|text-indent|(?:margin-|)(?:left|top)"
+    r";\s*+(display|visibility|opacity|overflow(?:-[xy]|)|color|font(?:-size|)|text-indent"
+    r"|(?:margin-|)(?:left|top)|right|bottom|transform|clip(?:-path|)"
     r"|(?:max-|)(?:height|width)|background(?:-color|-image|))\s*+:\s*+([^;!]*+)(!?)"
 )
 _SIZE_IN_FONT = re.compile(r"(?<![^\s])(?:0|[\d.]++(?:[a-z]++|%))(?![^\s/])")
 _FAINT = re.compile(r"0%?|0?\.0\d*")
 _TINY = re.compile(r"0(?:\.[01]\d*)?[a-z%]*|\.[01]\d*r?em|\d%|(?:[0-2]|[01]?\.\d+)p[xt]")
 _NEAR_INHERITED_SIZE = re.compile(r"inherit|unset|smaller|larger|[01]?(?:\.\d+)?e[mx]|1?\d\d%")
-_OFF_SCREEN = re.compile(r"-(?:9\d\d|\d{4,})[a-z]*")
-_RGB = re.compile(r"rgba?\((\d{1,3}),(\d{1,3}),(\d{1,3})(,0\))?")
+_OFF_SCREEN = re.compile(r"-(?:9\d\d|\d{4,})[a-z]*|-\d{3}r?em")
+_CLIPPED_AWAY = re.compile(r"rect\((?:[01](?:px|)[\s,]*+){4}\)|inset\((?:[5-9]\d|100)%\)")
+_SHRUNK_AWAY = re.compile(r"scale[xy]?\(0(?:\.0\d*|)[,)]")
+_LAYERS = re.compile(r"(?<!\S)(?:none|(?:no-|)repeat|scroll|fixed|center|top|left|0%?)(?!\S)")
 _SIZES = ("height", "max-height", "width", "max-width")
-_OFFSETS = frozenset(("left", "top", "margin-left", "margin-top", "text-indent"))
-_SAME_AS = {"font": "font-size", "background-color": "background"}  # as far as they matter here
-_GEOMETRY = _OFFSETS.union(_SIZES)
-_INHERITED = ("", "inherit", "unset", "currentcolor")
+_OFFSETS = frozenset(("left", "top", "right", "bottom", "margin-left", "margin-top", "text-indent"))
+_SAME_AS = {  # as far as they matter here
+    "font": "font-size",
+    "background-color": "background",
+    "overflow-x": "overflow",
+    "overflow-y": "overflow",
+    "clip-path": "clip",
+}
+_GEOMETRY = _OFFSETS.union(_SIZES, ["transform"])
 
 
 class Style(msgspec.Struct, frozen=True):
@@ -69,22 +78,11 @@ def style_of(declarations: str) -> Style:
     visibility = value("visibility", "")
     return Style(
         gone=_is_gone(found),
-        invisible=None if visibility in _INHERITED else visibility in ("hidden", "collapse"),
+        invisible=None if visibility in INHERITED else visibility in ("hidden", "collapse"),
         tiny=_is_tiny(value("font-size", "inherit")),
         colour=shade(value("color", "")),
         background=_background(value("background-image", "")) or _background(value("background", "")),
     )
-
-
-@lru_cache(maxsize=1024)
-def shade(colour: str) -> str:
-    """One hexadecimal digit a channel, so that colours too close to tell apart are equal."""
-    colour = "".join(colour.lower().split()).lstrip("#")
-    if len(colour) == 6 and not colour.strip("0123456789abcdef"):
-        return colour[::2]
-    if rgb := _RGB.match(colour):
-        return CLEAR if rgb[4] else "".join([f"{int(channel) // 16:x}" for channel in rgb.groups()[:3]])
-    return "" if colour in _INHERITED else {"white": WHITE, "black": "000"}.get(colour, colour)
 
 
 def _parse(declarations: str) -> list[tuple[str, str, str]]:
@@ -101,6 +99,8 @@ def _is_gone(found: dict[str, str]) -> bool:
         or (
             found.get("overflow") == "hidden" and any(_TINY.fullmatch(found.get(size, "")) for size in _SIZES)
         )
+        or ("clip" in found and _CLIPPED_AWAY.fullmatch(found["clip"]))
+        or ("transform" in found and _SHRUNK_AWAY.search(found["transform"]))
         or any(_OFF_SCREEN.fullmatch(found[offset]) for offset in _OFFSETS.intersection(found))
     )
 
@@ -117,5 +117,5 @@ def _is_tiny(font: str) -> bool | None:
 @lru_cache(maxsize=256)
 def _background(value: str) -> str:
     """An image is left as it is written, and so equals no colour."""
-    background = shade(value)
-    return "" if background in (CLEAR, "none", "initial") else background
+    background = shade(value if "(" in value else _LAYERS.sub("", value))
+    return "" if background in (CLEAR, "initial") else background

@@ -13,6 +13,7 @@ from turbohtml import Document, Element, SelectorSyntaxError, XPath
 from turbohtml.convert import css_specificity
 from turbohtml.cssom import StyleSheet
 
+from milter.message.media import for_desktop
 from milter.message.styles import MAX_DECLARATIONS, PLAIN, Style, relevant, style_of
 
 # The HTML parts of a message share these.
@@ -23,17 +24,12 @@ MAX_STEPS = 3_000_000  # a step tests one element against one simple selector, i
 MAX_SELECTOR = 200  # characters
 FORMATTING = "[abisu]|big|code|em|font|nobr|small|strike|strong|tt"  # see `html._parse`
 _STEPS_A_MATCH, _STEPS_A_CHARACTER = 100, 10  # of noting a match, and of reading its declarations
+_TESTS_OF_TYPE = 100  # as many as a selector that counts siblings of one type may cost
 _USUAL_DEPTH, _PARSERS_DEPTH = 64, 512
 
-# The library skips every @media block. These are the ones that hold on any desktop screen.
-_ON_DESKTOP = re.compile(
-    r"@media(?:\s|only|screen|all|and|\(\s*+min-width\s*+:\s*+\d{1,3}px\s*+\)){1,20}"
-    r"\{((?:[^{}@]*+\{[^{}]*+\})*)\s*+\}",
-    re.IGNORECASE,
-)
 _SIMPLE_SELECTOR = re.compile(
-    r"[.#]?[\w-]++|\*|\[[^\]]++\]|:(?:root|empty|link|(?:first|last|only)-child)"
-    r"|:nth-(?:last-|)child\((?:[\dn+ -]++|odd|even)\)|:not\([\w.#-]++\)"
+    r"[.#]?[\w-]++|\*|\[[^\]]++\]|:(?:root|empty|link|(?:first|last|only)-(?:child|of-type))"
+    r"|:nth-(?:last-|)(?:child|of-type)\((?:[\dn+ -]++|odd|even)\)|:(?:not|is|where)\([\w.#-]++\)"
 )
 _NOT_AT_REST = re.compile(r"::|:(?:hover|active|focus|visited|checked|before|after|first-l|-)")
 _FORMATTING_TYPE = re.compile(rf"(?:{FORMATTING})", re.IGNORECASE)
@@ -60,7 +56,7 @@ _UNFOLLOWED = StyleRule()
 def rules_of(sheet: str, pages: int) -> tuple[StyleRule, ...]:
     """The weakest first."""
     most = MAX_SELECTORS // pages
-    source = _ON_DESKTOP.sub(r"\1", sheet[: MAX_STYLESHEET // pages].replace("<!--", "").replace("-->", ""))
+    source = for_desktop(sheet[: MAX_STYLESHEET // pages].replace("<!--", "").replace("-->", ""), most)
     rules: list[StyleRule | None] = []
     for each in StyleSheet(_first_blocks(source, 2 * most)).rules:
         if len(rules) <= most and (declarations := relevant(each.style.text)):
@@ -119,7 +115,7 @@ def _rule(selector: str, declarations: str) -> StyleRule | None:
         style=style_of(declarations),
         specificity=specificity,
         names=frozenset([each[1:].lower() for each in simple if each[0] in ".#"]),
-        tests=len(simple),
+        tests=len(simple) + _TESTS_OF_TYPE * selector.count("-of-type"),
         climbs=bool(combinators),
     )
 

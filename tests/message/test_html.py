@@ -59,6 +59,27 @@ def test_html_reads_as_it_is_shown(html, seen):
         "<style>#a {{font-size:0}} p.b {{font-size:14px}}</style><p id=a class=b>{}</p>",
         "<style>@media screen {{p {{display:none}}}}</style><p>{}</p>",
         "<style>div {{color:#123}} p {{background:#123}}</style><div><p>{}</div>",
+        *(
+            f'<p style="color:{colour}">{{}}</p>'
+            for colour in (
+                "snow",
+                "hsl(0,0%,99%)",
+                "rgb(255 255 255)",
+                "rgba(0,0,0,.01)",
+                "#0000",
+                "#12345600",
+            )
+        ),
+        '<p style="color:red;background:#f00 none no-repeat">{}</p>',
+        '<p style="max-height:0;overflow-y:hidden">{}</p>',
+        '<p style="transform:scale(0)">{}</p>',
+        '<p style="position:absolute;clip:rect(0, 0, 0, 0)">{}</p>',
+        '<p style="clip-path:inset(100%)">{}</p>',
+        '<p style="position:absolute;right:-9999px">{}</p>',
+        "<style>p:first-of-type {{display:none}}</style><p>{}</p>",
+        "<style>:is(p):nth-of-type(2) {{font:0/0 a}}</style><p></p><p>{}</p>",
+        "<style>@media print, (min-width:0) {{p {{display:none}}}}</style><p>{}</p>",
+        "<style media='only screen'>@supports (display:block) {{p {{display:none}}}}</style><p>{}</p>",
         "<style>a:hover {{background:red}} .a {{color:#fff}}</style><p class=a>{}</p>",
     ],
 )
@@ -86,7 +107,14 @@ def test_hidden_text_is_set_apart_and_does_not_use_up_the_visible_budget(html):
         "<style>p {display:none}</style><p style='display:block'>shown",
         "<style>p:hover, p::before, p >, div p {display:none}</style><p>shown",
         "<style>p {display:none} @media (min-width:480px) {p {display:block}}</style><p>shown",
-        "<style>:is(div) p {font-size:14px}</style><div style='font-size:0'><p>shown",
+        "<style media=print>p {display:none}</style><p>shown",
+        "<style media='screen and (max-width:480px)'>p {display:none}</style><p>shown",
+        "<style>@media not screen {p {display:none}}</style><p>shown",
+        "<style>@media (prefers-color-scheme:dark) {p {color:white}}</style><p>shown",
+        "<style>@media (min-width:40em) {p {font-size:14px}}</style><div style='font-size:0'><p>shown",
+        "<style>@media (min-width:1024px) {p {display:block!important}}</style><p style='display:none'>shown",
+        "<p style='color:rgba(0,0,0,.5);transform:scale(0.9);text-transform:none;overflow-x:hidden'>shown",
+        "<style>div:has(p) p {font-size:14px}</style><div style='font-size:0'><p>shown",
         "<style>" + "p {top:0}" * 900 + "p {font-size:9px}</style><div style='font-size:0'><p>shown",
         "<div style='visibility:hidden'>not<p style='visibility:visible'>shown",
         "<div style='color:white'><a href=x>shown</a>",
@@ -106,6 +134,13 @@ def test_link_targets_and_markup_are_kept():
     kept = extract(page(html))
     assert kept.links == b"http://a.example/?x=1&y\ncid:1\n/post"
     assert kept.markup == b'<a href="http://a.example/?x=1&amp;y"><img src=cid:1><form action=/post>'
+
+
+def test_a_redirect_is_a_link_and_the_lines_of_a_drawing_are_apart():
+    kept = extract(
+        page("<meta http-equiv=refresh content='0;url=http://a.example/'><svg><text>a<tspan x=0>b")
+    )
+    assert (kept.links, kept.text) == (b"http://a.example/", b"a b")
 
 
 def test_the_plain_alternative_counts_only_when_the_html_shows_no_text():
