@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -18,6 +18,7 @@ MAX_DOMAIN_PARTS = 8  # of a domain that a rule names, so that a long sender cos
 _NUMBER = re.compile(r"\d+(?=[^@]*@)")
 
 Action = Literal["allow", "block"]
+Naming = Callable[[str], str]  # gives a user's name of today, as `Settings.user` does
 
 
 class Rule(msgspec.Struct, frozen=True, array_like=True):
@@ -59,13 +60,13 @@ def sender_keys(address: str, list_id: str) -> list[str]:
     return [author, LIST + list_id] if address else [LIST + list_id]
 
 
-def learnt_rules(labelled: Iterable[Sourced]) -> Iterator[Rule]:
+def learnt_rules(labelled: Iterable[Sourced], naming: Naming) -> Iterator[Rule]:
     """The rules on senders that follow from each user's own labels on all of those senders' mail."""
     acts: dict[tuple[str, str], list[Sourced]] = defaultdict(list)
     kept: dict[tuple[str, str], list[Sourced]] = defaultdict(list)
     for label, source in sorted(labelled, key=lambda each: each[0].id):
         # A forgery says nothing about the real sender, and spam is often sent in its recipient's name.
-        if source.authenticated is False or (source.address and source.address == label.user):
+        if source.authenticated is False or (source.address and naming(source.address) == naming(label.user)):
             continue
         for sender in sender_keys(source.address, source.list_id):
             if _is_telling_act(label):

@@ -7,7 +7,7 @@ the users' own mail, and last the learnt rules: again a user's before the site's
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -19,13 +19,13 @@ from msgspec.structs import replace
 
 from milter.labels import correspondents
 from milter.labels.label import ADMIN
-from milter.labels.rules import MAX_DOMAIN_PARTS, Rule, is_copy, is_list, sender_keys
+from milter.labels.rules import MAX_DOMAIN_PARTS, Naming, Rule, is_copy, is_list, sender_keys
 from milter.message.features import MIN_HASHES
 from milter.message.origin import Origin
 
-NEAR_COPY = 42  # of the min-hashes: about two thirds of the words and pairs of words are the same
+__all__ = ["Naming", "Rulebook", "Ruling", "pack_rulebook"]
 
-Naming = Callable[[str], str]  # gives a user's name of today, as `Settings.user` does
+NEAR_COPY = 42  # of the min-hashes: about two thirds of the words and pairs of words are the same
 
 
 class _Owned(msgspec.Struct, array_like=True):

@@ -1,12 +1,13 @@
 """Working out the learnt rules from the ledger, for a trainer to publish."""
 
 from collections.abc import Collection, Iterator
+from functools import cache
 
 import numpy as np
 import sqlalchemy as sa
 
 from milter.labels.label import ADMIN, Label, Strength
-from milter.labels.rules import COPY, Rule, learnt_rules, sender_keys, wants_copy_rule
+from milter.labels.rules import COPY, Naming, Rule, learnt_rules, sender_keys, wants_copy_rule
 from milter.labels.standing import own_labels, shared_label
 from milter.message.extract import Extract
 from milter.message.features import features
@@ -17,11 +18,13 @@ from milter.training.stored_mail import unpacked
 MIN_DISTINCT_HASHES = 16  # in the fingerprint of a text of about ten words
 
 
-def relearn_rules(connection: sa.Connection, changed: Collection[bytes] | None = None) -> LearntRules:
+def relearn_rules(
+    connection: sa.Connection, naming: Naming, changed: Collection[bytes] | None = None
+) -> LearntRules:
     """Those that can depend on the changed messages; or all."""
     labelled, sources = labels_on_senders(connection, changed)
     corrected = possibly_corrected(connection) if changed is None else changed
-    rules = [*learnt_rules(labelled), *_copy_rules(connection, corrected)]
+    rules = [*learnt_rules(labelled, cache(naming)), *_copy_rules(connection, corrected)]
     # Only these senders' mail is all among `labelled`: a list's other authors may write elsewhere too.
     senders = {key for source in sources for key in sender_keys(source.address, source.list_id)}
     senders |= {COPY + identity.hex() for identity in corrected}

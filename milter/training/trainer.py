@@ -70,7 +70,7 @@ class Trainer:
                     self._stored.forget()  # ours may be gone, and then `refresh` would keep our copy
                     continue
                 changes = _relearn(connection, model, lessons, changed)
-                rules = relearn_rules(connection, changed)
+                rules = relearn_rules(connection, self._settings.user, changed)
             drift = head.drift + _drift(model, changes)
             if drift >= REBUILD_SHARE and len(changed) > FEW:
                 return False
@@ -95,7 +95,7 @@ class Trainer:
             else:  # one class says nothing, and the other's first message brings a rebuild
                 model.count_only(spam=spam, ham=len(lessons) - spam)
                 lessons = lessons[:0]
-            rules = relearn_rules(connection)
+            rules = relearn_rules(connection, self._settings.user)
         # If this is refused, a model of a later ledger is there already.
         self._stored.publish(model, lessons, rules, revision=revision, drift=0, whole=True)
 

@@ -48,3 +48,10 @@ def test_the_history_is_searched_and_erased_under_every_name(location):
         assert erase_user(database, settings, ANN).from_history == 4
         assert [each.record.users for each in history.matching(Query())] == [(BOB,), (BOB,)]
         assert search.stored_users(history.database) == [BOB]
+
+
+@pytest.mark.parametrize("renaming", RENAMINGS, ids=["domain", "alias"])
+def test_spam_in_a_users_own_name_does_not_block_their_address(tmp_path, renaming):
+    site = RuledSite(tmp_path, renaming).train(30)
+    site.correct("spam", issues("spam", 3, ANN), ANN)
+    assert site.reasons(issues("ham", 1, ANN), ANN) == {"model"}

@@ -51,6 +51,6 @@ def test_rules_learnt_step_by_step_are_those_of_a_rebuild(trained_db, monkeypatc
         training.update()
         stored = {each.rule for each in list_rules(database)}
         with database.reading() as connection:
-            assert stored == set(relearn_rules(connection).rules)
+            assert stored == set(relearn_rules(connection, Settings().user).rules)
         seen |= {(rule.action, bool(rule.fingerprint)) for rule in stored}
     assert len(seen) >= 3  # of the four kinds, or the steps tried too little
