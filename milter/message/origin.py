@@ -142,7 +142,12 @@ def _with_results(origin: Origin, results: list[AuthResult]) -> Origin:
     dmarc = {
         outcome
         for method, outcome, checked in results
-        if method == "dmarc" and (checked is None or any(is_within(domain, checked) for domain in domains))
+        if method == "dmarc"
+        and (
+            checked is None
+            or (not checked and outcome == "fail")  # a From that confuses the verifier gains nothing
+            or any(is_within(domain, checked) for domain in domains)
+        )
     }
     passed = [(method, domain) for method, outcome, domain in results if outcome == "pass" and domain]
     return msgspec.structs.replace(

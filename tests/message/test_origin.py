@@ -132,6 +132,8 @@ def test_forged_misplaced_and_unaligned_results_authenticate_nobody(headers):
     "headers",
     [
         results("DMARC=FAIL header.from=shop.example"),
+        results("dmarc=fail header.from=<shop.example>"),
+        results("dmarc=fail header.from="),
         results("spf=none (" + "long\n " * 200 + "); dmarc=fail"),
         results("spf=none (" + "long\n " * 10_000 + "); dmarc=fail"),
         results("spf=none (unclosed; dmarc=fail"),
