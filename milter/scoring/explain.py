@@ -69,9 +69,12 @@ def explain(model: Model, extract: Extract, user: str = "", naming: Naming | Non
     placed = [(place, slot_points[slot]) for slot, place in first_places.items()]
     clues, by_word = [_clue(model, *each) for each in placed], _word_points(extract, placed)
     opening = STAGE_ENDS[scores.last_stage[0]] < len(extract.text)
+    sentence = _by_rule(ruling) if ruling else _by_model(model, verdict, parts, opening)
+    if verdict.is_spam and not ruling and extract.origin.dmarc == "fail":
+        sentence += " Its sender may be forged: it failed the DMARC check, which cancels any allow."
     return Explanation(
         verdict=verdict,
-        sentence=_by_rule(ruling) if ruling else _by_model(model, verdict, parts, opening),
+        sentence=sentence,
         parts=parts,
         base=model.base_points,
         overruled=verdict.score - (model.base_points + sum(verdict.field_points)),

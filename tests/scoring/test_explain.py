@@ -84,3 +84,10 @@ def test_the_sentence_says_what_decided():
     assert spam.startswith("This message is spam, mostly because its")
     assert ham.endswith("of earlier good mail.")
     assert blocked == "This message is spam, because the site's rule blocks @shop.example."
+
+
+def test_it_says_why_an_allow_did_not_hold():
+    model, spam = demo_model(), demo_mail("unseen-spam")[0].partition(b"From:")[2]
+    model.rulebook = Rulebook(pack_rulebook([Rule("", NEWS, "allow", typed=True)], sent=[]))
+    forged = extract(sent_by(NEWS, spam, dmarc="fail"), authserv_id=["mx.example.test"])
+    assert "failed the DMARC check" in explain(model, forged).sentence
