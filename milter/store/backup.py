@@ -28,9 +28,12 @@ def write_backup(database: Database, file: Path) -> None:
     if file.exists() and (not file.is_file() or (file.stat().st_size and not _is_backup(file))):
         raise NbmilterError(f"{file} exists and is not a backup, so it is left alone")
     with database.reading() as connection:
-        if not revision(connection) and file.exists() and file.stat().st_size and _revision(file):
+        # Revisions only go up, so a lower one means that the database was lost and has begun again.
+        ours = revision(connection)
+        if file.exists() and file.stat().st_size and ours < _revision(file):
             raise NbmilterError(
-                f"database {database.name} is empty, so it does not replace the backup {file}"
+                f"database {database.name} {'has seen fewer changes' if ours else 'is empty'}, so it does not"
+                f" replace the backup {file}; restore that, or move it away"
             )
     file = Path(os.path.realpath(file))  # or the rename would replace a link, such as /dev/stdout
     if not file.parent.is_dir():
@@ -90,8 +93,11 @@ def _opened(file: Path) -> Iterator[tuple[int, gzip.GzipFile]]:
 
 
 def _revision(file: Path) -> int:
-    """Zero if nothing was ever learnt in the database that it was made of."""
-    return next((int(rows[0]["revision"]) for table, rows in _frames(file) if table == state.name), 0)
+    """That of the database that it was made of; zero if it is too damaged to say, and so of no use."""
+    try:
+        return next((int(rows[0]["revision"]) for table, rows in _frames(file) if table == state.name), 0)
+    except NbmilterError:
+        return 0
 
 
 def _format(file: Path) -> int:

@@ -88,11 +88,12 @@ def test_a_database_that_was_lost_and_made_anew_does_not_replace_its_backup(nbmi
     for command, reason in (
         ("undo", "there is no database"),
         ("rebuild", "is empty"),
-        ("status", "is empty"),
+        ("allow ann@example.org", "is empty"),
+        ("status", "fewer changes"),
     ):
         result = nbmilter("backup", file)
         assert (result.exit_code, reason in result.stderr, file.read_bytes()) == (1, True, good)
-        nbmilter(command)
+        nbmilter(*command.split())
 
 
 def test_a_new_site_can_be_backed_up_every_night(nbmilter, tmp_path):
