@@ -66,6 +66,8 @@ def undo_run(database: Database, run: int | None) -> Undone:
     with database.writing() as connection:
         query = runs.select().where(wanted, ~runs.c.undone, has_labels).order_by(runs.c.id.desc())
         if not (chosen := connection.execute(query.limit(1)).first()):
+            if connection.scalar(sa.select(runs.c.undone).where(runs.c.id == run)):
+                raise NbmilterError(f"run {run} is undone already; `nbmilter undo` lists the runs")
             name = "last" if run is None else run
             raise NbmilterError(f"there is no such run to undo: {name}; `nbmilter undo` lists the runs")
         connection.execute(runs.update().where(runs.c.id == chosen.id).values(undone=True))

@@ -211,3 +211,8 @@ def test_learn_says_how_many_labels_are_doubtful(trained_db, nbmilter):
     said = nbmilter("learn", "spam", "-", input=as_mbox(demo_mail("unseen-ham"))).stderr
     doubtful = nbmilter("labels", "--doubtful", "--run", "3").stdout.splitlines()[1:]
     assert f"{len(doubtful)} of them are doubtful" in said
+
+
+def test_undoing_a_run_twice_says_so(nbmilter, trained_db):
+    nbmilter("undo", "1")
+    assert "run 1 is undone already" in nbmilter("undo", "1").stderr
