@@ -21,6 +21,7 @@ from milter.scoring.verdict import Verdict
 from milter.store.database import Database
 from milter.store.ledger import Run
 from milter.store.models import StoredModel
+from milter.store.removal import stored_users
 from milter.training.recording import record_now
 from milter.training.trainer import Trainer
 
@@ -74,6 +75,11 @@ class Retrainer:
         failed: dict[ImapAccount, ImapError] = {}
         working: set[ImapAccount] = set()
         wrong_passwords: Counter[ImapAccount] = Counter()
+        renamed = (
+            [name for name in stored_users(self._database) if self.settings.user(name) != name]
+            if force
+            else []
+        )
         for mailbox in mailboxes:
             tally: ScanCounts = Counter()
             if not (error := failed.get(mailbox.account)) and (error := self._persist(mailbox, run, tally)):
@@ -85,7 +91,8 @@ class Retrainer:
             if not error:
                 working.add(mailbox.account)
             if force:
-                run.release(self.settings.user(mailbox.address))
+                for name in self.settings.names_of(mailbox.address, renamed):
+                    run.release(name)
             results.append(MailboxResult(mailbox, tally, error))
         self.train()
         return results

@@ -6,6 +6,7 @@ from milter.config import Settings
 from milter.errors import NbmilterError, describe
 from milter.store.database import Database
 from milter.store.ledger import Run
+from milter.store.removal import stored_users
 from milter.store.runs import RunSummary, Undone, list_runs, undo_run
 from milter.training.trainer import Trainer
 from milter.wording import plural
@@ -37,6 +38,6 @@ def undo(database: Database, settings: Settings, run: int | None) -> Undoing:
 
 def release_held(database: Database, settings: Settings, user: str) -> int:
     """Share a user's held labels, as a run. Returns how many there were."""
-    released = Run(database, "release").release(settings.user(user))
+    released = sum(map(Run(database, "release").release, settings.names_of(user, stored_users(database))))
     Trainer(database, settings).update()
     return released

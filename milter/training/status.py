@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
+from functools import cache
 
 import msgspec
 
@@ -53,8 +54,10 @@ def read_status(database: Database, settings: Settings) -> Status:
         doubtful = int(stored.lessons(connection)["doubtful"].sum())
     shared = Counter(label.spam for label in map(shared_label, known) if label)
     seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    naming = cache(settings.user)
     for labels in known:
-        for user, label in standing(labels).items():
+        in_force = sorted(standing(labels).values(), key=lambda label: label.id)
+        for user, label in {naming(label.user): label for label in in_force}.items():
             if label.spam is not None:
                 seen[user][class_name(label.spam)] += 1
                 seen[user][label.state] += 1

@@ -42,7 +42,7 @@ class Trainer:
     def update(self, rebuild: bool = False, retry_held: bool = False) -> list[HeldBack]:
         """Vet what is new in the ledger and learn it. Returns the batches that were kept out."""
         try:
-            held = vet(self._database, self._settings.model, self._current_model, retry_held)
+            held = vet(self._database, self._settings, self._current_model, retry_held)
             if rebuild or (self._stored.is_behind() and not self._adjust()):
                 self._rebuild()
         except BaseException:

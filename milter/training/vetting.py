@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
-from milter.config import ModelSettings
+from milter.config import Settings
 from milter.labels.label import ADMIN, Label, Strength
 from milter.scoring.model import SURE, Model
 from milter.scoring.verdict import THRESHOLD
@@ -23,7 +23,7 @@ MIN_SLIP = 3  # plainly good messages that are junked at once; so many were drag
 
 def vet(
     database: Database,
-    settings: ModelSettings,
+    settings: Settings,
     current_model: Callable[[], Model | None],
     retry_held: bool,
 ) -> list[HeldBack]:
@@ -33,7 +33,8 @@ def vet(
     with database.reading() as connection:
         if not (batches := ledger.unvetted(connection, retry_held)):
             return []
-        everyone, test = ledger.users(connection), BatchTest(connection, settings, batches)
+        everyone = set(map(settings.user, ledger.users(connection)))
+        test = BatchTest(connection, settings.model, batches)
         has_acts = any(label.is_act for labels in batches.values() for label in labels)
         model = current_model() if has_acts else None
         # The last account first: where two contradict each other and nothing else is known, the

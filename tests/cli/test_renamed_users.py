@@ -9,9 +9,11 @@ from milter.store.database import Database
 from milter.store.history import changes, search
 from milter.store.history.search import Query
 from milter.training.history import History
+from milter.training.runs import release_held
 from milter.training.teaching import erase_user
 from tests.history import entry, message
 from tests.senders import ANN, BOB, CONFIG, NEWS, RuledSite, issues
+from tests.site import mail
 
 RENAMINGS = ['local_domains = ["example.test"]\n', f'[aliases]\n"{ANN}" = "ann"\n']
 
@@ -55,3 +57,13 @@ def test_spam_in_a_users_own_name_does_not_block_their_address(tmp_path, renamin
     site = RuledSite(tmp_path, renaming).train(30)
     site.correct("spam", issues("spam", 3, ANN), ANN)
     assert site.reasons(issues("ham", 1, ANN), ANN) == {"model"}
+
+
+def test_a_renamed_user_is_counted_once_and_their_held_labels_are_released(tmp_path):
+    site = RuledSite(tmp_path).train(100, "--user", ANN)
+    site.learn("spam", mail("ham", 200, 1000), "--user", ANN)
+    site.config.write_text(CONFIG + RENAMINGS[0])
+    site.learn("ham", mail("ham", 1), "--user", ANN)
+    assert site.status()["users"] == {"ann": {"spam": 300, "ham": 100, "personal": 0, "held": 200}}
+    with closing(Database(site.location)) as database:
+        assert release_held(database, Settings(local_domains=["example.test"]), "ann") == 200
