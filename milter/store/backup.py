@@ -93,11 +93,11 @@ def _opened(file: Path) -> Iterator[tuple[int, gzip.GzipFile]]:
 
 
 def _revision(file: Path) -> int:
-    """That of the database that it was made of; zero if it is too damaged to say, and so of no use."""
+    """Its database's. If that cannot be read, any but an empty one may replace it."""
     try:
         return next((int(rows[0]["revision"]) for table, rows in _frames(file) if table == state.name), 0)
     except NbmilterError:
-        return 0
+        return 1
 
 
 def _format(file: Path) -> int:
