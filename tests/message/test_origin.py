@@ -139,7 +139,7 @@ def test_forged_misplaced_and_unaligned_results_authenticate_nobody(headers):
         results("spf=none (unclosed; dmarc=fail"),
         results("dmarc=fail") + f"Reply-To: {'a' * 900}\n" * 20,
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_dmarc_failure_cannot_be_pushed_out_of_sight(headers):
     kept = extract((headers + FROM).encode(), authserv_id=SITE)
