@@ -9,11 +9,11 @@ import sqlalchemy as sa
 
 from milter.config import Settings
 from milter.labels.label import ADMIN, Label, Strength
-from milter.scoring.model import SURE, Model
+from milter.scoring.model import SURE, UNSURE, Model
 from milter.scoring.verdict import THRESHOLD
 from milter.store import ledger
 from milter.store.database import Database
-from milter.training.batch_test import BatchTest, HeldBack
+from milter.training.batch_test import MIN_BATCH, BatchTest, HeldBack
 from milter.training.stored_mail import stored_points
 
 UNSURPRISING = 0.001  # the doubt below which a label teaches nothing new
@@ -34,13 +34,16 @@ def vet(
         if not (batches := ledger.unvetted(connection, retry_held)):
             return []
         everyone = set(map(settings.user, ledger.users(connection)))
-        test = BatchTest(connection, settings.model, batches)
-        has_acts = any(label.is_act for labels in batches.values() for label in labels)
-        model = current_model() if has_acts else None
+        tried = {user: [each for each in labels if not _is_filed(each)] for user, labels in batches.items()}
+        test = BatchTest(connection, settings.model, {user: rest for user, rest in tried.items() if rest})
+        to_score = any(
+            each.is_act or _is_unjudged_junk(each) for labels in batches.values() for each in labels
+        )
+        model = current_model() if to_score else None
         # The last account first: where two contradict each other and nothing else is known, the
         # first is believed.
         for user, labels in sorted(batches.items(), key=lambda batch: -batch[1][-1].id):
-            if user != ADMIN and (held := test.harm_of(user)):
+            if user != ADMIN and tried[user] and (held := test.harm_of(user)):
                 held_back.append(held)
                 vetted += [label._replace(state="held") for label in labels]
                 continue
@@ -48,14 +51,42 @@ def vet(
                 # They were held for their folders' names, and no other mail can speak for them.
                 labels = [label for label in labels if label.state == "new" or not label.folder]
             acts = [label for label in labels if label.is_act]
-            vetted += [label._replace(state="shared") for label in labels if not label.is_act]
-            if acts and model and model.ready:
-                vetted += _vet_acts(connection, model, acts, everyone)
+            if model and model.ready:
+                vetted += _vet_found(connection, model, [label for label in labels if not label.is_act])
+                vetted += _vet_acts(connection, model, acts, everyone) if acts else []
             else:
-                vetted += [label._replace(state="shared") for label in acts]
+                vetted += [label._replace(state="shared") for label in labels]
     with database.writing() as connection:
         ledger.settle(connection, vetted)
     return held_back
+
+
+def _is_filed(label: Label) -> bool:
+    """Mail that we passed and a Sieve rule filed. However much there is, the doubt keeps it out of the model,
+    and it is no sign of swapped folders, so it must not get the user's other labels held back.
+    """
+    found_junk = label.spam is True and label.strength == Strength.FOUND
+    well_named = "junk" in label.folder.lower() or "spam" in label.folder.lower()
+    return found_junk and well_named and label.taken_for_spam is False and label.state == "new"
+
+
+def _is_unjudged_junk(label: Label) -> bool:
+    return label.spam is True and label.strength == Strength.FOUND and label.taken_for_spam is None
+
+
+def _vet_found(connection: sa.Connection, model: Model, labels: Sequence[Label]) -> list[Label]:
+    """A colleague's mail is not scored. If it is plainly good it counts as passed, so that a Sieve rule that
+    files it is doubted by all the other mail, and its messages cannot vouch for each other.
+    """
+    junk = list(filter(_is_unjudged_junk, labels))
+    points = stored_points(connection, model, (each.identity for each in junk)).tolist() if junk else []
+    # A whole folder may be a new account's, with spam of a kind that the model has yet to learn.
+    limit = UNSURE if len(junk) < MIN_BATCH else 1 - SURE
+    good = {each.id for each, its in zip(junk, points, strict=True) if model.probability(its) < limit}
+    return [
+        label._replace(state="shared", taken_for_spam=False if label.id in good else label.taken_for_spam)
+        for label in labels
+    ]
 
 
 def _vet_acts(

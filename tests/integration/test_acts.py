@@ -119,7 +119,7 @@ def test_good_mail_that_a_sieve_rule_files_in_junk_is_not_learnt(tmp_path, count
     for _ in ("as learnt", "rebuilt"):
         theirs = site.labels("--user", person.address)
         assert [each["strength"] for each in theirs] == ["found"] * count
-        assert {each["state"] for each in theirs} <= {"doubtful", "held"}
+        assert {each["state"] for each in theirs} == {"doubtful"}
         assert "spam" not in site.check([note(number) for number in range(100, 120)], "--user", "bob")
         site.run("rebuild")
 

@@ -151,3 +151,13 @@ def test_a_first_run_trains_no_more_small_models_for_more_users(site, monkeypatc
     accounts = {f"user{n}": (mail("spam", 10, 10 * n), mail("ham", 10, 10 * n)) for n in range(30)}
     assert site.retrain(**accounts) == []
     assert len(trained) == batch_test.GROUPS
+
+
+def test_unscored_notes_that_a_rule_files_in_junk_day_after_day_do_not_vouch_for_each_other(site):
+    notes = [b"From: colleague@example.org\n" + raw.partition(b"\n")[2] for raw in mail("ham", 170, 1000)]
+    site.train(200, *ANN)
+    for start in range(0, 150, 15):
+        assert site.retrain(bob=(notes[start : start + 15], [])) == []
+    site.run("rebuild")
+    assert {each["state"] for each in site.labels("--user", "bob")} == {"doubtful"}
+    assert set(site.check(notes[150:])) == {"ham"}
