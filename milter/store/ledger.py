@@ -241,6 +241,27 @@ def labels_by_message(
     return dict(found)
 
 
+def label_patterns(connection: sa.Connection) -> list[tuple[list[Label], int]]:
+    """The labels of every message, for counting: each list comes with the number of messages that have it.
+
+    Most messages have one label, and those that are alike in all that `standing` reads are given once.
+    """
+    several = sa.select(labels.c.identity).group_by(labels.c.identity).having(sa.func.count() > 1)
+    patterns = [
+        (each, 1) for each in labels_by_message(connection, connection.scalars(several).all()).values()
+    ]
+    alike = labels.c["user", "spam", "strength", "state", "undone"]
+    alone = sa.select(*alike, sa.func.count()).where(labels.c.identity.not_in(several)).group_by(*alike)
+    for *values, count in connection.execute(alone):
+        patterns.append(([Label(identity=b"", **dict(zip(alike.keys(), values, strict=True)))], count))
+    return patterns
+
+
+def labels_of_run(connection: sa.Connection, run: int, newest: int | None) -> list[Label]:
+    query = LABELS.where(labels.c.run == run).order_by(None).order_by(labels.c.id.desc()).limit(newest)
+    return list(map(Label._make, connection.execute(query)))[::-1]
+
+
 def verdicts_of_people(database: Database, since: float) -> list[PersonsVerdict]:
     """The acts that stand, of runs that started from that time on, from the oldest."""
     with database.reading() as connection:

@@ -55,12 +55,16 @@ def list_labels(
                 f"there are no labels from {settings.user(user)}; `nbmilter status` lists the users"
             )
         doubted = _doubted(connection, database, settings)
+        if run is None:
+            known = ledger.labels_by_message(connection, doubted if doubtful else None)
+            found = [label for labels in known.values() for label in standing(labels).values()]
+        else:
+            found = ledger.labels_of_run(connection, run, newest if user is None and not doubtful else None)
         chosen = []
-        for identity, labels in ledger.labels_by_message(connection, doubted if doubtful else None).items():
-            for label in standing(labels).values() if run is None else labels:
-                in_doubt = identity in doubted and doubted[identity] == label.spam
-                if label.user in whose and run in (None, label.run) and (in_doubt or not doubtful):
-                    chosen.append((label, in_doubt))
+        for label in found:
+            in_doubt = label.identity in doubted and doubted[label.identity] == label.spam
+            if label.user in whose and (in_doubt or not doubtful):
+                chosen.append((label, in_doubt))
         chosen = sorted(chosen, key=lambda each: each[0].id)[-newest if newest else 0 :]
         extracts = stored_extracts(connection, (label.identity for label, _ in chosen))
         for (label, in_doubt), extract in zip(chosen, extracts, strict=True):

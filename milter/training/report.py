@@ -91,7 +91,8 @@ class Judged(NamedTuple):
 def judged_by_people(database: Database, history: History) -> list[Judged]:
     """From the oldest. A recipient speaks for their own copy; the admin, or anyone else, for every copy."""
     acts, copies, name_now = defaultdict(list), defaultdict(list), cache(history.settings.user)
-    for act in verdicts_of_people(database, history.since()):
+    # What was taught before the first message came, such as a site's old mail, corrects none.
+    for act in verdicts_of_people(database, history.since(counts.oldest(history.database) or time.time())):
         acts[act.identity].append(act._replace(user=name_now(act.user)))
     for scoring in counts.scorings(history.database, acts, history.since()):
         record = replace(scoring.record, users=tuple(map(name_now, scoring.record.users)))

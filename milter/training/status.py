@@ -50,17 +50,19 @@ def read_status(database: Database, settings: Settings) -> Status:
         Trainer(database, settings).update()
     model = stored.refresh()
     with database.reading() as connection:
-        known = ledger.labels_by_message(connection).values()
+        patterns = ledger.label_patterns(connection)
         doubtful = int(stored.lessons(connection)["doubtful"].sum())
-    shared = Counter(label.spam for label in map(shared_label, known) if label)
+    shared: Counter[bool | None] = Counter()
     seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
     naming = cache(settings.user)
-    for labels in known:
+    for labels, count in patterns:
+        if for_everyone := shared_label(labels):
+            shared[for_everyone.spam] += count
         in_force = sorted(standing(labels).values(), key=lambda label: label.id)
         for user, label in {naming(label.user): label for label in in_force}.items():
             if label.spam is not None:
-                seen[user][class_name(label.spam)] += 1
-                seen[user][label.state] += 1
+                seen[user][class_name(label.spam)] += count
+                seen[user][label.state] += count
     users = {
         user: UserLabels(*(seen[user][each] for each in UserLabels.__struct_fields__))
         for user in sorted(seen)

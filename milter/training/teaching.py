@@ -96,7 +96,8 @@ def teach(
             before_relabelling = None
         outcomes.update(run.record(offers))
     if force:
-        run.release(user)
+        for name in settings.names_of(user, removal.stored_users(database)):
+            run.release(name)
     return Taught(outcomes, run.id, Trainer(database, settings).update())
 
 

@@ -1,6 +1,8 @@
 import gzip
 import os
 import random
+import zlib
+from contextlib import suppress
 
 import pytest
 
@@ -41,12 +43,19 @@ def test_a_reader_follows_a_restore(location, database, tmp_path):
     assert reader.refresh().counts == (30, 31)
 
 
+def unpacked(data):
+    """A changed byte may only point to another copy of the same bytes, and so damage nothing."""
+    with suppress(OSError, EOFError, zlib.error):
+        return gzip.decompress(data)
+
+
 def test_a_damaged_backup_is_refused_before_anything_is_overwritten(nbmilter, trained_db, tmp_path):
     file, rng = tmp_path / "backup.gz", random.Random(1)
     nbmilter("backup", file)
     good, before = file.read_bytes(), trained_db.read_bytes()
     places = [rng.randrange(10, len(good)) for _ in range(15)] + [len(good) - 1]
     flipped = [good[:at] + bytes([good[at] ^ 0xFF]) + good[at + 1 :] for at in places]
+    flipped = [each for each in flipped if unpacked(each) != unpacked(good)]
     for bad in (b"", b"text", *flipped, *(good[:at] for at in places)):
         file.write_bytes(bad)
         result = nbmilter("restore", file)

@@ -70,6 +70,13 @@ def scorings(database: HistoryDatabase, identities: Iterable[bytes], since: floa
         ]
 
 
+def oldest(database: HistoryDatabase) -> float | None:
+    """When the earliest message that is kept came."""
+    with database.reading() as connection:
+        earliest: float | None = connection.scalar(sa.select(sa.func.min(entries.c.time)))
+    return earliest
+
+
 def health(database: HistoryDatabase) -> Health:
     newest = sa.select(sa.func.max(entries.c.time)).scalar_subquery()
     with database.reading() as connection:
