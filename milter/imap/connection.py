@@ -26,8 +26,11 @@ CONNECT_SECONDS = 15
 READ_SECONDS = 60
 COMMAND_SECONDS = 60  # for `password_command` and `users_command`
 NO_ACCOUNT = "the config has no [[imap]] account; `nbmilter init` writes one"
-# Response codes of RFC 5530, and the word that Exchange and Gmail use.
-_THROTTLING = re.compile(r"\[(LIMIT|UNAVAILABLE|INUSE)\]|throttled|bandwidth limits", re.IGNORECASE)
+# Response codes of RFC 5530, and the words that Exchange and Gmail use.
+_THROTTLING = re.compile(
+    r"\[(LIMIT|UNAVAILABLE|INUSE)\]|throttled|bandwidth limits|server unavailable|too many simultaneous",
+    re.IGNORECASE,
+)
 
 
 class ImapError(NbmilterError):

@@ -109,6 +109,7 @@ def test_it_learns_everything_from_a_server_with_a_habit(provider, customer, hab
         "NO [LIMIT] slow down",
         "NO [UNAVAILABLE] try later",
         "BAD Request is throttled",
+        "NO Server Unavailable. 15",
         "* BYE [OVERQUOTA] Account exceeded command or bandwidth limits",
     ],
 )
@@ -119,6 +120,11 @@ def test_it_backs_off_from_a_throttling_server_says_so_and_fails(provider, custo
     assert "the server is throttling us" in customer.run("retrain", status=1).stderr
     assert pauses == list(retrainer.THROTTLED_PAUSES)
     assert provider.count("UID FETCH") <= 16
+
+
+def test_too_many_connections_are_not_taken_for_a_wrong_password(provider, customer):
+    provider.override = lambda command: "AUTH" in command and "NO [ALERT] Too many simultaneous connections."
+    assert "cannot log in just now" in customer.run("retrain", status=1).stderr
 
 
 def test_it_carries_on_when_the_throttling_ends(provider, customer, pauses):
