@@ -55,7 +55,7 @@ class _Account:
 @dataclass(eq=False)
 class _Watched:
     mailbox: Mailbox
-    follower: MailboxWatcher
+    watcher: MailboxWatcher
     is_held: bool
     account: _Account
     server: _Server
@@ -105,7 +105,7 @@ class Watch:
         finally:
             self.stop()
             for watched in list(self._watched.values()):
-                watched.follower.stopping.set()
+                watched.watcher.stopping.set()
             deadline = time.monotonic() + STOP_SECONDS
             for thread in self._threads:
                 thread.join(max(deadline - time.monotonic(), 0))
@@ -151,14 +151,14 @@ class Watch:
             self._follow(self._roster.read(self._retrainer.settings), afresh)
 
     def _follow(self, mailboxes: Sequence[Mailbox], afresh: bool = False) -> None:
-        """Give just these mailboxes a follower. `afresh` ends every pause, and has them all scanned again."""
+        """Give just these mailboxes a watcher. `afresh` ends every pause, and has them all scanned again."""
         before, held = set(self._watched), _to_hold(mailboxes)
         wanted = {mailbox: mailbox in held for mailbox in mailboxes}
         if afresh:
             self._accounts.clear()
         for mailbox, watched in list(self._watched.items()):
             if afresh or wanted.get(mailbox) != watched.is_held:
-                self._watched.pop(mailbox).follower.stopping.set()
+                self._watched.pop(mailbox).watcher.stopping.set()
         for name in sorted(set(map(str, before)) - set(map(str, wanted))):
             self._announce(f"{name} is no longer listed.")
         if before != wanted.keys():
@@ -169,10 +169,10 @@ class Watch:
 
     def _start(self, mailbox: Mailbox, is_held: bool) -> None:
         server = self._servers[mailbox.account.host.lower(), mailbox.port]
-        follower = MailboxWatcher(
+        watcher = MailboxWatcher(
             mailbox, self._retrainer.sorts, partial(self._scan, mailbox, server, is_held)
         )
-        watched = _Watched(mailbox, follower, is_held, self._accounts[mailbox.account], server)
+        watched = _Watched(mailbox, watcher, is_held, self._accounts[mailbox.account], server)
         self._watched[mailbox] = watched
         if is_held:
             self._start_thread(partial(self._hold, watched))
@@ -190,11 +190,11 @@ class Watch:
         self._threads = [*filter(Thread.is_alive, self._threads), thread]
 
     def _hold(self, watched: _Watched) -> None:
-        while not watched.follower.stopping.wait(max(watched.paused_until - time.monotonic(), 0)):
+        while not watched.watcher.stopping.wait(max(watched.paused_until - time.monotonic(), 0)):
             try:
                 with connect(watched.mailbox) as client:
                     watched.account.wrong_passwords = 0
-                    watched.follower.stay(client)
+                    watched.watcher.stay(client)
             except Exception as error:  # even a fault of ours must not leave one mailbox silently unwatched
                 self._pause(watched, error)
 
@@ -202,7 +202,7 @@ class Watch:
         while not self._stopping.is_set():
             if not (watched := self._take_due(server)):
                 self._stopping.wait(TICK_SECONDS)
-            elif not watched.follower.stopping.is_set():
+            elif not watched.watcher.stopping.is_set():
                 pause = self._visit(watched)
                 with self._lock:
                     server.waiting[watched] = max(time.monotonic() + pause, watched.backoff.until)
@@ -225,7 +225,7 @@ class Watch:
                 account.password_expires = time.monotonic() + PASSWORD_SECONDS
             with connect(watched.mailbox, account.password) as client:
                 account.wrong_passwords = 0
-                return watched.follower.visit(client)
+                return watched.watcher.visit(client)
         except Exception as error:
             self._pause(watched, error)
             return 0
@@ -233,14 +233,14 @@ class Watch:
     def _scan(self, mailbox: Mailbox, server: _Server, is_held: bool, client: IMAPClient) -> None:
         """Each scan is a run of its own, so that one person's slip can be undone alone."""
         retrainer = self._retrainer
-        tally: ScanCounts = Counter()
+        counts: ScanCounts = Counter()
         try:
             with server.scans:
                 retrainer.act(
-                    retrainer.look(client, mailbox), retrainer.new_run(), tally, train_first=is_held
+                    retrainer.look(client, mailbox), retrainer.new_run(), counts, train_first=is_held
                 )
         finally:  # a scan that is cut short keeps what it has learnt
-            self._report(MailboxResult(mailbox, tally, None))
+            self._report(MailboxResult(mailbox, counts, None))
             self._train_within(0 if is_held else GATHER_SECONDS)
 
     def _pause(self, watched: _Watched, error: Exception) -> None:
