@@ -37,7 +37,9 @@ def filter_step(postfix: Postfix | None, setup: str, settings: Settings) -> Step
         return Step(title, by_hand=lines, obstacle=str(error))
     if setup == "postfix-after-queue":
         # On the way back, mail that is queued for the filter must lose its mark, or it stays queued.
-        changes.insert(0, RunCommand(("postfix", "check"), undo=("postsuper", "-r", "ALL")))
+        # The hold queue is left out, since requeueing would release it.
+        requeue = ("postsuper", "-r", "ALL", "incoming", "active", "deferred")
+        changes.insert(0, RunCommand(("postfix", "check"), undo=requeue))
     return Step(
         "Have Postfix call nbmilter for mail on port 25",
         changes,
