@@ -125,6 +125,8 @@ def _draft(
             given["host"] = click.prompt(question, "", show_default=False, err=True)
         if given.get("host"):
             _add_account(draft, given, asking)
+        elif draft.password_file or any(given.values()):
+            raise click.UsageError("The options of an IMAP account need --host or --master-login.")
     if asking and on_server and not draft.trial:
         draft.trial = _agrees(
             "Start with a trial, which adds X-Nbmilter headers and files nothing?", default=False

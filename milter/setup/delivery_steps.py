@@ -10,7 +10,7 @@ from milter.config import ProxySettings
 from milter.setup import dovecot_steps, postfix_steps
 from milter.setup.checks.finding import Finding
 from milter.setup.dovecot import Dovecot
-from milter.setup.people import people
+from milter.setup.people import PEOPLE_ONLY, people
 from milter.setup.postfix import Postfix, names
 from milter.setup.steps import Step
 from milter.snippets import snippet
@@ -18,7 +18,6 @@ from milter.snippets import snippet
 QUEUE = "/var/spool/postfix"  # in dovecot-delivery.conf
 SOCKET = "private/dovecot-lmtp"
 TO_DOVECOT = f"lmtp:unix:{SOCKET}"
-PEOPLE_ONLY = "pipemap:{unix:passwd.byname"  # how the map in postfix-delivery.cf starts
 MAX_TRIED = 20  # users
 CONNECT_TRIES = 10  # Dovecot may still be reloading
 
@@ -50,6 +49,8 @@ def delivery_steps(postfix: Postfix | None, dovecot: Dovecot, proxy: ProxySettin
     if parameter not in ("mailbox_transport_maps", "mailbox_command"):
         del options["mailbox_transport_maps"]
         options[parameter] = transport
+    if postfix.values["smtputf8_enable"] == "yes":
+        title += ", and turn off SMTPUTF8, which Dovecot lacks"
     switch = Step(title, postfix_steps.set_options(postfix, options), postfix_steps.RELOAD)
     if risk := _risk_of_switching(postfix, dovecot):
         obstacle = f"sending mail through nbmilter is unsafe: {risk}" if proxy else ""

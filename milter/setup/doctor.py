@@ -33,6 +33,8 @@ def examine(sources: Sources, test_user: str | None = None) -> Iterator[Finding]
         if_unreadable: Grade = "FAIL" if os.geteuid() == 0 else "note"
         yield from _attempt("mail server", lambda: check_mail_server(settings), if_unreadable)
         yield from _attempt("filing", lambda: check_filing(settings), if_unreadable)
+    else:
+        yield Finding("note", "listeners", "none, so only `sort` and `filter` can filter mail")
     yield from check_verifiers(settings, usable_postfix())
     yield from check_alias_files(settings)
     is_service = file == SYSTEM_CONFIG and bool(settings.listeners)

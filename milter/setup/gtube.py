@@ -17,6 +17,7 @@ from milter.message.features import GTUBE
 from milter.setup.checks.finding import Finding
 from milter.setup.checks.mail_path import APPLY, calling_services
 from milter.setup.dovecot import read_dovecot
+from milter.setup.dovecot_steps import stopped
 from milter.setup.postfix import Postfix, read_postfix
 from milter.setup.programs import run, succeeds
 
@@ -68,7 +69,7 @@ def _recipient(user: str, postfix: Postfix | None) -> tuple[str, str]:
     for login in (user, name):
         if succeeds("doveadm", "user", login):
             return login, f"{name}@{domain}"
-    remedy = "name another" if os.geteuid() == 0 else "run this as root"
+    remedy = (stopped() or "name another") if os.geteuid() == 0 else "run this as root"
     raise NbmilterError(f"`doveadm user {user}` finds no such user; {remedy}")
 
 

@@ -5,6 +5,7 @@ import tomllib
 
 from milter.message.features import GTUBE
 from tests.harness.programs import wait_until
+from tests.hosts.host import SEND
 from tests.mail import demo_mbox
 
 SPAM = GTUBE.decode()
@@ -139,6 +140,28 @@ def test_each_proxy_is_applied_and_taken_back(host):
         assert "--undo` first" in host.run("nbmilter init --force --setup postfix", status=1)
         host.run("nbmilter init --undo")
         assert host.servers_config() == before
+
+
+def test_undo_releases_no_held_mail(host):
+    host.run("postconf smtpd_sender_restrictions=static:HOLD")
+    host.run("nbmilter init --apply --setup postfix-after-queue")
+    host.run(f"python3 -c '{SEND}' alice", input="Subject: Held\n\nHello.\n")
+    host.run("nbmilter init --undo")
+    assert '"queue_name": "hold"' in host.run("postqueue -j")
+
+
+def test_a_host_without_users_is_set_up_and_doctor_notices_what_changes_later(host):
+    host.run("userdel alice; nbmilter init --master-login --apply")
+    host.run("useradd -m bob; useradd homeless; systemctl start nbmilter-users")
+    assert (host / "run/nbmilter-users/list").read_text() == "bob\n"
+    assert "mail for homeless waits" in host.run("nbmilter doctor", status=1)
+
+    # Postfix never delivered to a name with capitals, so Dovecot need not know it.
+    host.run("useradd -m --badname Carol; nbmilter init --apply")
+    host.send("homeless")
+
+    host.run("postconf -P smtp/inet/smtpd_milters=inet:localhost:8891,inet:127.0.0.1:8894; postfix reload")
+    assert "that its milters run" in host.run("nbmilter doctor", status=1)
 
 
 def test_a_person_at_a_terminal_is_asked_before_anything_is_applied(host):

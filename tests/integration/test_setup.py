@@ -176,6 +176,11 @@ def test_nothing_is_applied_or_written_for_another_config_than_the_systems(nbmil
     assert (result.exit_code, "nothing was changed" in result.stderr, file.exists()) == (1, True, False)
 
 
+def test_init_does_not_drop_an_account_that_lacks_a_host(nbmilter, file):
+    result = nbmilter("--config", file, "init", "--setup", "postfix", "--user", "ann")
+    assert (result.exit_code, "--host" in result.stderr, file.exists()) == (2, True, False)
+
+
 def test_init_believes_the_id_that_tops_the_mail_in_the_inbox(nbmilter, dovecot, file):
     with dovecot.login("verified") as client:
         for number in range(5):

@@ -123,6 +123,12 @@ def test_doctor_finds_a_milter_that_nbmilters_line_has_switched_off(postfix):
     assert (finding.grade, f"{DKIM} is switched off" in finding.text) == ("FAIL", True)
 
 
+def test_doctor_finds_that_milters_are_switched_off(postfix):
+    postfix("receive_override_options = no_milters", f"{SMTPD} -o smtpd_milters={OURS}")
+    finding = next(check_postfix(msgspec.structs.replace(SETTINGS, smtp=None)))
+    assert (finding.grade, "no_milters" in finding.text) == ("FAIL", True)
+
+
 @pytest.mark.parametrize(
     ("value", "is_ours"),
     [

@@ -2,6 +2,7 @@
 
 import os
 import re
+import smtplib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from milter.config import MEGABYTE, Address, Settings
 from milter.setup.checks.finding import Finding
 from milter.setup.checks.installation import check_greeting, check_next_hops
 from milter.setup.dovecot import read_dovecot
+from milter.setup.people import PEOPLE_ONLY, people
 from milter.setup.postfix import Postfix, names, read_postfix, split
 from milter.setup.programs import find, run
 
@@ -57,9 +59,27 @@ def check_postfix(settings: Settings) -> Iterator[Finding]:
         if settings.milter:
             yield from _check_milters(postfix, service, settings.milter.listen)
     if callers:
-        greeting = check_greeting("postfix", "smtp", postfix.address_of(callers[0]), "see its log")
         called = Finding("ok", "postfix", f"it calls nbmilter on {', '.join(callers)}")
-        yield called if greeting.grade == "ok" else greeting
+        yield _refusal(postfix, callers[0]) or called
+
+
+def _refusal(postfix: Postfix, service: str) -> Finding | None:
+    """A milter that is down stops all mail, and master.cf may still list one that main.cf has dropped."""
+    address, milters = postfix.address_of(service), postfix.setting(service, "smtpd_milters")
+    mend = f"see its log, and that its milters run: {milters}" if milters else "see its log"
+    if (greeting := check_greeting("postfix", "smtp", address, mend)).grade != "ok":
+        return greeting
+    if _defers_mail(address):
+        return Finding("FAIL", "postfix", f"{service} in master.cf defers all mail; {mend}")
+    return None
+
+
+def _defers_mail(address: Address) -> bool:
+    """Postfix may greet although a milter is down, and say so only at MAIL. Nothing is sent."""
+    with suppress(OSError), smtplib.SMTP(address.host, address.port, "localhost", timeout=30) as client:
+        client.ehlo()
+        return client.mail("")[0] == 451
+    return False
 
 
 def check_size_limit(postfix: Postfix, settings: Settings) -> Iterator[Finding]:
@@ -93,6 +113,9 @@ def _check_milters(postfix: Postfix, service: str, ours: Address) -> Iterator[Fi
     if postfix.setting(service, "smtpd_proxy_filter"):
         problem = f"a milter sees no mail on {service}, which has an smtpd_proxy_filter"
         yield Finding("FAIL", "postfix", f"{problem}; use another set-up")
+    if "no_milters" in split(postfix.setting(service, "receive_override_options")):
+        problem = f"no milter sees mail on {service}"
+        yield Finding("FAIL", "postfix", f"{problem}; take no_milters out of its receive_override_options")
     elsewhere = re.findall(r"(?:inet|unix|local):[^\s,}]+", postfix.values["smtpd_milters"])
     if missing := [milter for milter in elsewhere if milter not in milters and not names(milter, ours)]:
         problem = f"main.cf's {', '.join(missing)} is switched off on {service}"
@@ -141,6 +164,7 @@ def check_filing(settings: Settings) -> Iterator[Finding]:
     if agent in ("lmtp", "lda"):
         yield from check_sieve(agent)
         yield from _check_lmtp_socket(postfix, value)
+        yield from _check_homes(value)
         if agent == "lmtp" and postfix.values["smtputf8_enable"] == "yes":
             problem = "Dovecot offers no SMTPUTF8, so Postfix bounces mail that asks for it"
             yield Finding("note", "filing", f"{problem}; run `postconf smtputf8_enable=no`")
@@ -159,6 +183,16 @@ def _check_lmtp_socket(postfix: Postfix, transport: str) -> Iterator[Finding]:
         greeting = check_greeting("filing", "lmtp", address, "mail waits until Dovecot listens there")
         if greeting.grade != "ok":
             yield greeting
+
+
+def _check_homes(transport: str) -> Iterator[Finding]:
+    """`init`'s map names the users who had no home when it was written."""
+    if not (transport.startswith(PEOPLE_ONLY) and (listed := re.search(r"\^\(([\w.|-]+)\):", transport))):
+        return
+    if homeless := [user for user in people(with_home=False) if not re.fullmatch(listed[1], user)]:
+        yield Finding("FAIL", "filing", f"mail for {', '.join(homeless)} waits, for lack of a home; {APPLY}")
+    if housed := [user for user in people(with_home=True) if re.fullmatch(listed[1], user)]:
+        yield Finding("FAIL", "filing", f"mail for {', '.join(housed)} does not go through Sieve; {APPLY}")
 
 
 def check_acl_plugin(settings: Settings) -> Iterator[Finding]:

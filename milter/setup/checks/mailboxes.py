@@ -7,7 +7,7 @@ from contextlib import suppress
 from milter.config import ImapAccount, Settings
 from milter.errors import NbmilterError
 from milter.imap.connection import ImapError, Mailbox, connect, mailboxes_of
-from milter.imap.folders import choose
+from milter.imap.folders import INBOX, choose
 from milter.imap.follower import RESCAN_SECONDS
 from milter.setup.checks.finding import Finding, Grade
 from milter.setup.programs import is_active, is_enabled, seconds_active
@@ -44,6 +44,7 @@ def _check_account(account: ImapAccount, mailboxes: Sequence[Mailbox]) -> Iterat
         try:
             with connect(mailbox) as client:
                 folders = choose(client, mailbox)
+                client.select_folder(INBOX, readonly=True)  # a server may list folders that it cannot open
         except ImapError as error:
             yield Finding("FAIL", "imap", f"{error}; mend that, or its [[imap]] table in the config")
             failures += 1
