@@ -67,6 +67,7 @@ def timings(work, learnt):
     def show(page):
         assert client.get(page).status_code == 200
 
+    yield "the first page", seconds(partial(show, "/"))
     for number, page in enumerate(PAGES, 2000):
         command(f"learn spam --id {number}")
         yield f"{page}, after a correction", seconds(partial(show, page))

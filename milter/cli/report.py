@@ -39,11 +39,11 @@ def report(sources: Sources, period: "Period", since: str | None, user: str, as_
     from milter.store.database import Database
     from milter.store.history.search import Query
     from milter.training.history import History, parse_time
-    from milter.training.report import by_period, by_user, judged_by_people
+    from milter.training.report import Judgements, by_period, by_user
 
     settings, start = sources.load(), 0.0 if since is None else parse_time(since)
     history = History(settings)
-    judged = judged_by_people(Database(settings.database), history)
+    judged = Judgements(Database(settings.database), history).read()
     total, periods, trial = by_period(history, judged, since=start, period=period, user=user)
     users = {settings.user(user): total} if user else by_user(history, judged, since=start)
     differing = history.page(Query(disagreements=True, since=start, user=user), LISTED) if trial else []

@@ -16,7 +16,7 @@ from milter.store.database import Database
 from milter.store.models import StoredModel
 from milter.store.sign_ins import SignIns
 from milter.training.history import History
-from milter.training.report import Judged, judged_by_people
+from milter.training.report import Judged, Judgements
 from milter.training.status import Status, read_status
 
 REMEMBER_SECONDS = 600
@@ -32,6 +32,7 @@ class Site:
         self.database = Database(settings.database)
         self.sign_ins = SignIns(settings.database)
         self.history = History(settings) if settings.history else None
+        self._judgements = Judgements(self.database, self.history) if self.history else None
         self._stored = StoredModel(self.database, settings.model)
         self._model_lock, self._change_lock = Lock(), Lock()
         self._remembered: dict[str, tuple[object, Any]] = {}
@@ -55,9 +56,7 @@ class Site:
         return self.remember("status", lambda: read_status(self.database, self.settings))
 
     def judged(self) -> list[Judged]:
-        if not (history := self.history):
-            return []
-        return self.remember("judged", lambda: judged_by_people(self.database, history))
+        return self.remember("judged", self._judgements.read) if self._judgements else []
 
     def mistakes(self) -> dict[int, str]:
         """Whether each was "rescued" or "missed", by id, from the oldest."""

@@ -262,19 +262,25 @@ def labels_of_run(connection: sa.Connection, run: int, newest: int | None) -> li
     return list(map(Label._make, connection.execute(query)))[::-1]
 
 
-def verdicts_of_people(database: Database, since: float) -> list[PersonsVerdict]:
-    """The acts that stand, of runs that started from that time on, from the oldest."""
-    with database.reading() as connection:
-        started = dict(
-            connection.execute(sa.select(runs.c.id, runs.c.started).where(runs.c.started >= since)).all()
-        )
-        acts = sa.select(labels.c.identity).where(labels.c.strength >= Strength.BULK)
-        recent = connection.scalars(acts.where(labels.c.run >= min(started))) if started else ()
-        in_force = [standing(each).values() for each in labels_by_message(connection, set(recent)).values()]
+def acted_on(connection: sa.Connection, since: float, after_revision: int) -> set[bytes]:
+    """The messages with an act that is new or changed, in a run that started from that time on."""
+    recent = labels.c.run.in_(sa.select(runs.c.id).where(runs.c.started >= since))
+    changed = sa.select(labels.c.identity, recent).where(labels.c.revision > after_revision)
+    acts = changed.where(labels.c.strength >= Strength.BULK)
+    return {identity for identity, is_recent in connection.execute(acts) if is_recent}
+
+
+def verdicts_of_people(connection: sa.Connection, identities: Collection[bytes]) -> list[PersonsVerdict]:
+    """The acts that stand on these messages, from the oldest."""
+    known = labels_by_message(connection, identities).values()
+    acts = [
+        each for found in known for each in standing(found).values() if each.is_act and each.spam is not None
+    ]
+    times = sa.select(runs.c.id, runs.c.started)
+    started = dict(rows_where(connection, times, runs.c.id, {act.run for act in acts}))
     return [
-        PersonsVerdict(label.identity, label.user, bool(label.spam), started[label.run])
-        for label in sorted((label for each in in_force for label in each), key=lambda label: label.id)
-        if label.is_act and label.spam is not None and label.run in started
+        PersonsVerdict(act.identity, act.user, bool(act.spam), started[act.run])
+        for act in sorted(acts, key=lambda act: act.id)
     ]
 
 

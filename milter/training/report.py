@@ -9,15 +9,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from functools import cache
+from threading import Lock
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from milter.labels.rules import Naming
+from milter.store import ledger
 from milter.store.database import Database
 from milter.store.history import counts
 from milter.store.history.counts import Scoring
-from milter.store.ledger import PersonsVerdict, verdicts_of_people
+from milter.store.ledger import PersonsVerdict
 from milter.training.history import History
 
 Period = Literal["day", "week", "month"]
@@ -88,13 +91,37 @@ class Judged(NamedTuple):
         return {act.spam for act in self.acts if act.user not in others}
 
 
-def judged_by_people(database: Database, history: History) -> list[Judged]:
-    """From the oldest. A recipient speaks for their own copy; the admin, or anyone else, for every copy."""
-    acts, copies, name_now = defaultdict(list), defaultdict(list), cache(history.settings.user)
-    # What was taught before the first message came, such as a site's old mail, corrects none.
-    for act in verdicts_of_people(database, history.since(counts.oldest(history.database) or time.time())):
+class Judgements:
+    """Finds the messages in the history that people have since labelled.
+
+    Most labels are on other mail, such as a site's archive, so each is looked for in the history only once.
+    """
+
+    def __init__(self, database: Database, history: History) -> None:
+        self._database, self._history = database, history
+        self._revision = 0  # of the ledger, at the last reading
+        self._found: set[bytes] = set()
+        self._lock = Lock()
+
+    def read(self) -> list[Judged]:
+        """From the oldest."""
+        history = self._history
+        # What was taught before the first message came corrects none.
+        since = history.since(counts.oldest(history.database) or time.time())
+        with self._lock, self._database.reading() as connection:
+            labelled = self._found | ledger.acted_on(connection, since, self._revision)
+            scorings = counts.scorings(history.database, labelled, since)
+            self._found, self._revision = {each.identity for each in scorings}, ledger.revision(connection)
+            verdicts = ledger.verdicts_of_people(connection, self._found)
+        return _judged(scorings, verdicts, name_now=cache(history.settings.user))
+
+
+def _judged(all_scorings: list[Scoring], verdicts: list[PersonsVerdict], name_now: Naming) -> list[Judged]:
+    """A recipient speaks for their own copy; the admin, or anyone else, for every copy."""
+    acts, copies = defaultdict(list), defaultdict(list)
+    for act in verdicts:
         acts[act.identity].append(act._replace(user=name_now(act.user)))
-    for scoring in counts.scorings(history.database, acts, history.since()):
+    for scoring in all_scorings:
         record = replace(scoring.record, users=tuple(map(name_now, scoring.record.users)))
         copies[scoring.identity].append(scoring._replace(record=record))
     judged = []

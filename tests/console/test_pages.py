@@ -10,9 +10,11 @@ from milter.config import Address, HistorySettings, MilterSettings, Settings
 from milter.console.chart import stacked_bars
 from milter.console.marks import marked
 from milter.console.pages.history import PAGE
+from milter.store.database import Database
 from milter.store.history import changes
 from milter.store.history.schema import HistoryDatabase
 from milter.training.demo_site import fill
+from milter.training.runs import undo
 from tests.console.client import signed_in, submit
 from tests.harness.programs import free_port
 from tests.history import ANN, BOB, entry, message
@@ -173,3 +175,12 @@ def test_only_whole_words_are_marked_where_words_have_spaces():
 def test_bars_stay_inside_the_chart(counts):
     bars = stacked_bars(("a", "b"), {date.fromordinal(n): pair for n, pair in enumerate(counts, 1)})
     assert all(0 <= bar.x <= 100 - bars.width and bar.parts[-1].y >= 0 for bar in bars.days)
+
+
+def test_a_mistake_stays_listed_as_others_are_corrected_until_it_is_undone(client, keep, settings):
+    keep(entry(message("First")), entry(message("Second")))
+    for number, missed in ((1, [1]), (2, [2, 1])):
+        submit(client, "/history/correct", action="spam", id=number)
+        assert listed(client.get("/history?show=mistakes")) == missed
+    undo(Database(settings.database), settings, None)
+    assert listed(client.get("/history?show=mistakes")) == [1]

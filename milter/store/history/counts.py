@@ -63,7 +63,7 @@ def by_user(database: HistoryDatabase, since: float) -> dict[str, tuple[int, int
 def scorings(database: HistoryDatabase, identities: Iterable[bytes], since: float) -> list[Scoring]:
     query = sa.select(*details.c[Scoring._fields]).where(details.c.time >= since)
     with database.reading() as connection:
-        rows = rows_where(connection, query, details.c.identity, identities)
+        rows = rows_where(connection, query, details.c.identity, sorted(identities))  # as the index is
         return [
             Scoring(number, time, identity, msgspec.msgpack.decode(record, type=Record))
             for number, time, identity, record in rows
