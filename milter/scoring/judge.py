@@ -51,7 +51,7 @@ class Decision(NamedTuple):
 def decide(model: Model | None, mail: Sequence[Incoming], settings: Settings) -> list[Decision]:
     """What to do with each message. In a batch each costs less."""
     users = [_users(each.recipients, settings) for each in mail]
-    scored = _score(model, [each.raw for each in mail], settings, users)
+    scored = _score(model, [each.raw for each in mail], settings, users, keep=bool(settings.history))
     return [
         Decision(verdict, settings, theirs, _is_rejected(verdict, each.reject_score, settings), reading)
         for each, theirs, (verdict, reading) in zip(mail, users, scored, strict=True)
@@ -60,13 +60,11 @@ def decide(model: Model | None, mail: Sequence[Incoming], settings: Settings) ->
 
 def judge_many(model: Model | None, raws: Sequence[Raw], settings: Settings, user: str = "") -> list[Verdict]:
     """Only the verdicts; `user` is the one recipient's address, as it was written."""
-    recipients = [user] if user else []
-    return [each.verdict for each in decide(model, [Incoming(raw, recipients) for raw in raws], settings)]
+    users = [_users([user], settings)] * len(raws)
+    return [verdict for verdict, _ in _score(model, raws, settings, users, keep=False)]
 
 
 def _users(recipients: Sequence[str], settings: Settings) -> tuple[str, ...]:
-    if not recipients:
-        return ()
     return tuple(dict.fromkeys(user for each in recipients for user in settings.users(each) if user))
 
 
@@ -77,11 +75,12 @@ def _is_rejected(verdict: Verdict, reject_score: float | None, settings: Setting
 
 
 def _score(
-    model: Model | None, raws: Sequence[Raw], settings: Settings, users: Sequence[Users]
+    model: Model | None, raws: Sequence[Raw], settings: Settings, users: Sequence[Users], keep: bool
 ) -> list[tuple[Verdict, Reading | None]]:
+    """The readings take more time, and are made only if the history is to `keep` them."""
     try:
         readings: Sequence[Reading | None] = [None] * len(raws)
-        if settings.history:  # only then is the identity worth its time
+        if keep:
             readings = whole = read_many(raws, settings.subject_tag, settings.authserv_id)
             extracts = [reading.extract for reading in whole]
         else:
@@ -91,6 +90,8 @@ def _score(
     except Exception as error:  # whatever went wrong, the mail must still be delivered
         if len(raws) > 1:
             alone = zip(raws, users, strict=True)
-            return [result for raw, theirs in alone for result in _score(model, [raw], settings, [theirs])]
+            return [
+                result for raw, theirs in alone for result in _score(model, [raw], settings, [theirs], keep)
+            ]
         logging.getLogger(__name__).error("cannot score a message: %s", describe(error))
         return [(UNSCORED, None)]

@@ -181,6 +181,6 @@ def test_a_mistake_stays_listed_as_others_are_corrected_until_it_is_undone(clien
     keep(entry(message("First")), entry(message("Second")))
     for number, missed in ((1, [1]), (2, [2, 1])):
         submit(client, "/history/correct", action="spam", id=number)
-        assert listed(client.get("/history?show=mistakes")) == missed
+        assert listed(client.get("/history?show=missed")) == missed
     undo(Database(settings.database), settings, None)
-    assert listed(client.get("/history?show=mistakes")) == [1]
+    assert listed(client.get("/history?show=missed")) == [1]
