@@ -19,7 +19,7 @@ class Spy(SimpleNamespace):
     """A model that calls everything spam, and remembers what it was last shown."""
 
     def verdicts(self, extracts, users, naming):
-        [self.extract], self.users = extracts, users
+        [self.extract], [self.users] = extracts, users
         return [CAUGHT]
 
 

@@ -26,8 +26,8 @@ class Opinions:
         self.by_user = dict(verdicts)
 
     def verdicts(self, extracts, users, naming):
-        user = users[0] if len(users) == 1 else ""
-        return [self.by_user.get(user, self.by_user.get("", HAM))] * len(extracts)
+        sole_users = [theirs[0] if len(theirs) == 1 else "" for theirs in users]
+        return [self.by_user.get(user, self.by_user.get("", HAM)) for user in sole_users]
 
 
 def header_lines(verdict):
