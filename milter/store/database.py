@@ -172,15 +172,20 @@ class Database:
             migrate_tables(connection, found)
         connection.commit()
 
-    def _create_tables(self, connection: sa.Connection) -> int:
-        """Under a lock, as a daemon and a trainer may both find the database empty."""
+    @contextmanager
+    def _locked_folder(self) -> Iterator[None]:
+        """For a new SQLite file: its own locks do not queue a change of journal mode."""
         with ExitStack() as stack:
             if self.path:
-                # SQLite's own locks do not queue a change of journal mode.
                 folder = os.open(self.path.parent, os.O_RDONLY)
                 stack.callback(os.close, folder)
                 fcntl.flock(folder, fcntl.LOCK_EX)
-            else:
+            yield
+
+    def _create_tables(self, connection: sa.Connection) -> int:
+        """Under a lock, as a daemon and a trainer may both find the database empty."""
+        with self._locked_folder():
+            if not self.path:
                 connection.execute(_LOCK_TABLES)
             tables = sa.inspect(connection).get_table_names()
             if tables and state.name not in tables:

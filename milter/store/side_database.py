@@ -77,7 +77,8 @@ class SideDatabase(Database):
     def _create(self, connection: sa.Connection) -> int:
         """Under a lock, as several workers may find it missing."""
         if self.path:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            with self._locked_folder():
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
             with self._ledger.reading():
