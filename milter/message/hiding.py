@@ -29,7 +29,8 @@ def take_hidden(document: Document, *, tags: int, length: int, pages: int) -> st
 
     `tags` and `length` are those of its source, and `pages` the number of documents that share the caps.
     """
-    sheets = document.select("style")[: MAX_SHEETS // pages]
+    all_sheets = document.select("style")
+    sheets = all_sheets[: MAX_SHEETS // pages]
     sheet = "".join([each.text for each in sheets if holds_on_desktop(each.attr("media") or "")])
     document.remove("style,script,title,template")
     rules = rules_of(sheet, pages) if sheet else ()
@@ -41,7 +42,8 @@ def take_hidden(document: Document, *, tags: int, length: int, pages: int) -> st
     cascade = _Cascade(document, matches, MAX_STYLES // pages)
     illegible = [element for element in _with_text(suspects) if _is_illegible(cascade.inherited(element))]
     hidden: list[Node] = [*cascade.gone]
-    if complete and cascade.complete:  # else a rule that was not followed may make the text legible again
+    # A rule that was not followed may make the text legible again.
+    if complete and cascade.complete and len(sheets) == len(all_sheets):
         hidden += [child for element in illegible for child in element if isinstance(child, Text)]
     return " ".join([node.extract().text for node in hidden])
 

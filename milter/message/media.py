@@ -14,9 +14,9 @@ _WIDTH = re.compile(r"\(\s*+(min|max)-(?:device-|)width\s*+:\s*+(\d++\.?\d*+)(px
 _ALWAYS = frozenset(("only", "screen", "all", "and"))
 
 
-def for_desktop(sheet: str, most: int) -> str:
-    """The HTML library skips every conditional block, so those that hold, of the first `most`, are opened."""
-    return _BLOCK.sub(_opened, sheet, most)
+def for_desktop(sheet: str) -> str:
+    """The HTML library skips every conditional block, so those that hold are opened."""
+    return _BLOCK.sub(_opened, sheet)
 
 
 def holds_on_desktop(queries: str) -> bool:

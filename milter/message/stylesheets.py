@@ -56,7 +56,7 @@ _UNFOLLOWED = StyleRule()
 def rules_of(sheet: str, pages: int) -> tuple[StyleRule, ...]:
     """The weakest first."""
     most = MAX_SELECTORS // pages
-    source = for_desktop(sheet[: MAX_STYLESHEET // pages].replace("<!--", "").replace("-->", ""), most)
+    source = for_desktop(sheet[: MAX_STYLESHEET // pages].replace("<!--", "").replace("-->", ""))
     rules: list[StyleRule | None] = []
     for each in StyleSheet(_first_blocks(source, 2 * most)).rules:
         if len(rules) <= most and (declarations := relevant(each.style.text)):

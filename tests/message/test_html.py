@@ -107,6 +107,10 @@ def test_hidden_text_is_set_apart_and_does_not_use_up_the_visible_budget(html):
         "<style>p {display:none}</style><p style='display:block'>shown",
         "<style>p:hover, p::before, p >, div p {display:none}</style><p>shown",
         "<style>p {display:none} @media (min-width:480px) {p {display:block}}</style><p>shown",
+        "<style></style>" * 250 + "<style>p {font-size:14px}</style><div style='font-size:0'><p>shown",
+        "<style>"
+        + "@media a{}" * 450
+        + "@media all{p{font-size:14px}}</style><div style='font-size:0'><p>shown",
         "<style media=print>p {display:none}</style><p>shown",
         "<style media='screen and (max-width:480px)'>p {display:none}</style><p>shown",
         "<style>@media not screen {p {display:none}}</style><p>shown",
