@@ -4,13 +4,12 @@ python -m benchmarks.everyday INDEX... [--learnt 100000]
 """
 
 import argparse
-import time
 from functools import partial
 from pathlib import Path
 
 from benchmarks.commands import nbmilter, trained
 from benchmarks.history import fill
-from benchmarks.measure import run
+from benchmarks.measure import cost, run
 from benchmarks.workload import Workload, scratch
 from milter.config import Sources
 from milter.store.history.schema import HistoryDatabase
@@ -45,12 +44,6 @@ PAGES = (
 )
 
 
-def seconds(work):
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
 def timings(work, learnt):
     """Each command once. Each page straight after a correction, when nothing is remembered, and again."""
     program, *_, database = trained(nbmilter, work, learnt)
@@ -67,11 +60,11 @@ def timings(work, learnt):
     def show(page):
         assert client.get(page).status_code == 200
 
-    yield "the first page", seconds(partial(show, "/"))
+    yield "the first page", cost(partial(show, "/")).wall
     for number, page in enumerate(PAGES, 2000):
         command(f"learn spam --id {number}")
-        yield f"{page}, after a correction", seconds(partial(show, page))
-        yield page, seconds(partial(show, page))
+        yield f"{page}, after a correction", cost(partial(show, page)).wall
+        yield page, cost(partial(show, page)).wall
 
 
 def main():

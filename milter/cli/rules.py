@@ -98,8 +98,7 @@ def _is_file(argument: str) -> bool:
 
 def _add(sources: Sources, action: Literal["allow", "block"], arguments: Sequence[str], user: str) -> None:
     from milter.store.database import Database
-    from milter.store.removal import stored_users
-    from milter.training.rules import add_rules, senders_in
+    from milter.training.rules import add_rules, known_users, senders_in
 
     def senders() -> Iterator[str]:
         for argument in arguments:
@@ -114,7 +113,7 @@ def _add(sources: Sources, action: Literal["allow", "block"], arguments: Sequenc
     if not named:
         raise NbmilterError(f"no sender to {action} in {', '.join(arguments)}")
     database, owner = Database(settings.database), settings.user(user)
-    known = {settings.user(name) for name in stored_users(database) if name} if owner else set()
+    known = known_users(database, settings) if owner else set()
     new = add_rules(database, settings, action, named, user)
     what = named[0] if len(named) == 1 else f"{len(named):,} senders ({new:,} new)"
     click.echo(printable(f"{action.title()}ed {what} for {owner or 'the site'}."), err=True)

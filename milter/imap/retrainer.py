@@ -91,8 +91,7 @@ class Retrainer:
             if not error:
                 working.add(mailbox.account)
             if force:
-                for name in self.settings.names_of(mailbox.address, renamed):
-                    run.release(name)
+                run.release(self.settings.names_of(mailbox.address, renamed))
             results.append(MailboxResult(mailbox, tally, error))
         self.train()
         return results

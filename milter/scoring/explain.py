@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from milter.labels.label import ADMIN
-from milter.labels.rules import is_copy, is_list
+from milter.labels.rules import Naming, is_copy, is_list
 from milter.message.extract import Extract
 from milter.message.features import BITS, FIELDS, GTUBE, STAGE_ENDS, STAGES, Occurrence, features, occurrences
 from milter.scoring.model import Model
-from milter.scoring.rulebook import Naming, Ruling
+from milter.scoring.rulebook import Ruling
 from milter.scoring.verdict import Verdict
 from nbcore.online import UNIT
 

@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 
 from milter.config import ModelSettings
-from milter.labels.rules import Rule
+from milter.labels.rules import Naming, Rule
 from milter.message.extract import Extract
 from milter.message.features import BATCH, FEATURE_VERSION, Features, features, has_gtube
 from milter.scoring.calibration import Calibration, fit
 from milter.scoring.classifier import MIN_EXAMPLES, Classifier, Floats, alpha_of
 from milter.scoring.lesson import Lessons
-from milter.scoring.rulebook import Naming, Rulebook, Ruling
+from milter.scoring.rulebook import Rulebook, Ruling
 from milter.scoring.threshold import Scale, threshold_score
 from milter.scoring.verdict import THRESHOLD, Kind, Verdict
 from nbcore.online import Samples, Totals

@@ -23,8 +23,6 @@ from milter.labels.rules import MAX_DOMAIN_PARTS, Naming, Rule, is_copy, is_list
 from milter.message.features import MIN_HASHES
 from milter.message.origin import Origin
 
-__all__ = ["Naming", "Rulebook", "Ruling", "pack_rulebook"]
-
 NEAR_COPY = 42  # of the min-hashes: about two thirds of the words and pairs of words are the same
 
 

@@ -76,12 +76,12 @@ class Run:
         self._acts.update(acts)
         return outcomes
 
-    def release(self, user: str) -> int:
-        """Let what was held back from this user into the shared model. Returns how many labels that is."""
+    def release(self, names: Collection[str]) -> int:
+        """Share what was held back under any of one user's names. Returns how many labels that is."""
         if self.dry_run:
             return 0
         with self._transaction() as connection:
-            held = connection.execute(LABELS.where(labels.c.user == user, still_held())).all()
+            held = connection.execute(LABELS.where(labels.c.user.in_(names), still_held())).all()
             self._insert(connection, [Label._make(row)._replace(state="forced") for row in held])
         return len(held)
 

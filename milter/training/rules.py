@@ -8,9 +8,11 @@ from milter.errors import NbmilterError, printable
 from milter.labels.label import ADMIN
 from milter.labels.rules import MAX_DOMAIN_PARTS, Action, Rule, is_copy
 from milter.message.origin import canonical_address, canonical_domain
-from milter.store import rules
+from milter.store import removal, rules
 from milter.store.database import Database
+from milter.store.history import search
 from milter.store.rules import StoredRule
+from milter.training.history import History
 from milter.training.trainer import Trainer
 
 # SpamAssassin's settings, under their present and their earlier names, such as `unwhitelist_from`
@@ -79,6 +81,12 @@ def add_rules(
     changed = rules.add_typed(database, typed)
     Trainer(database, settings).update()
     return changed
+
+
+def known_users(database: Database, settings: Settings, history: History | None = None) -> set[str]:
+    """Everyone for whom something is stored, by today's names. A rule for anyone else may be a slip."""
+    names = [*removal.stored_users(database), *(search.stored_users(history.database) if history else ())]
+    return {settings.user(name) for name in names if name != ADMIN}
 
 
 def remove_rule(database: Database, settings: Settings, rule_id: int) -> Rule:

@@ -38,6 +38,6 @@ def undo(database: Database, settings: Settings, run: int | None) -> Undoing:
 
 def release_held(database: Database, settings: Settings, user: str) -> int:
     """Share a user's held labels, as a run. Returns how many there were."""
-    released = sum(map(Run(database, "release").release, settings.names_of(user, stored_users(database))))
+    released = Run(database, "release").release(settings.names_of(user, stored_users(database)))
     Trainer(database, settings).update()
     return released

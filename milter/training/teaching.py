@@ -96,8 +96,7 @@ def teach(
             before_relabelling = None
         outcomes.update(run.record(offers))
     if force:
-        for name in settings.names_of(user, removal.stored_users(database)):
-            run.release(name)
+        run.release(settings.names_of(user, removal.stored_users(database)))
     return Taught(outcomes, run.id, Trainer(database, settings).update())
 
 

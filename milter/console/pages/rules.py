@@ -6,9 +6,7 @@ from flask.typing import ResponseReturnValue
 from milter.console import forms
 from milter.console.site import current_site
 from milter.labels.rules import Action
-from milter.store import removal
-from milter.store.history import search
-from milter.training.rules import add_rules, list_rules, parse_sender, remove_rule
+from milter.training.rules import add_rules, known_users, list_rules, parse_sender, remove_rule
 
 MOST_SHOWN = 200
 
@@ -30,7 +28,7 @@ def add() -> ResponseReturnValue:
         abort(400, "The form does not say what to do.")
     action: Action = "block" if request.form["action"] == "block" else "allow"
     user = site.settings.user(request.form.get("user", ""))
-    is_stranger = bool(user) and not _is_known(user)
+    is_stranger = bool(user) and user not in known_users(site.database, site.settings, site.history)
     with site.changing():
         add_rules(site.database, site.settings, action, [sender], user)
     text = f"{action.capitalize()}ed {sender} for {user or 'everyone'}."
@@ -45,11 +43,3 @@ def remove() -> ResponseReturnValue:
     with site.changing():
         rule = remove_rule(site.database, site.settings, forms.number("id"))
     return forms.done(f"Removed the rule to {rule.action} {rule.sender} for {rule.user or 'everyone'}.")
-
-
-def _is_known(user: str) -> bool:
-    site = current_site()
-    names = [*removal.stored_users(site.database)]
-    if site.history:
-        names += search.stored_users(site.history.database)
-    return user in map(site.settings.user, names)
